@@ -1,0 +1,1 @@
+"""A spam filter for mail servers that says how often it will be wrong."""

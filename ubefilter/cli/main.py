@@ -1,0 +1,79 @@
+"""The `ubefilter` command: finds the subcommand, and turns mistakes into one clear error."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from ubefilter.errors import UbefilterError
+
+# Each is a module of this package with `add_arguments(parser)` and `run(args) -> int`.
+# Only the one that is called gets imported, which keeps `check` quick to start.
+COMMANDS = {
+    "train": "compare classifiers on your mail and write a model",
+    "select": "re-pick from a model's hull for new costs, without the mail",
+    "check": "score messages",
+    "evaluate": "measure a model on labelled mail",
+    "milter": "filter for Postfix or Sendmail",
+    "proxy": "filter as an SMTP or LMTP proxy",
+    "learn": "record messages as spam or ham for the next retraining",
+    "retrain": "train on the configured mail, and promote the model unless it is worse",
+    "models": "list, show, activate, roll back and prune stored models",
+    "doctor": "check the installation and say how to mend it",
+    "reproduce": "run a paper's experiment on its corpus",
+    "demo": "see the filter work, with no mail server and no corpus",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}\nSee `{self.prog} --help`.\n")
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(
+        prog="ubefilter", description="A spam filter that says how often it will be wrong."
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    called = next((word for word in argv if word in COMMANDS), None)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name == called:
+            module = importlib.import_module(f"ubefilter.cli.{name}")
+            command.add_argument("--config", type=Path, metavar="FILE", help="TOML configuration")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    args = parser.parse_args(argv)
+    if args.version:
+        from importlib.metadata import version
+
+        print(f"ubefilter {version('ubefilter')}")
+        parser.exit()
+    if args.command is None:
+        parser.print_help(sys.stderr)
+        parser.exit(2)
+    return args
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # Our parallelism is in processes; BLAS threads would only slow the start and crowd them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        args = _parse(sys.argv[1:] if argv is None else argv)
+        status: int = args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has what it wants. Stop Python flushing at exit, too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (UbefilterError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return status

@@ -1,0 +1,22 @@
+"""[limits]: bounds on the work that one message or one client can cause."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from ubefilter.config.section import Section
+
+Positive = Annotated[int, Meta(gt=0)]
+
+
+class Limits(Section, frozen=True):
+    """Mail past a scoring limit is judged on what was read."""
+
+    message_bytes: Positive = 64 * 1024 * 1024
+    """The most of one message that is held in memory."""
+    header_count: Positive = 1000
+    """Header fields read for scoring."""
+    mime_depth: Positive = 30
+    """Levels of MIME nesting read for scoring."""
+    mime_parts: Positive = 1000
+    """MIME parts read for scoring."""

@@ -1,0 +1,7 @@
+"""[proxy]: where the proxy listens and forwards."""
+
+from ubefilter.config.section import Section
+
+
+class ProxySettings(Section, frozen=True):
+    pass

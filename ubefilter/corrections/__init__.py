@@ -1,0 +1,1 @@
+"""Messages whose label the site's users have corrected."""

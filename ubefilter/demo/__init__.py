@@ -1,0 +1,1 @@
+"""A tour that needs no mail server and no corpus."""

@@ -1,0 +1,5 @@
+"""The one exception that reaches an admin as a sentence rather than a traceback."""
+
+
+class UbefilterError(Exception):
+    """A mistake that the admin can mend. The text names the cause and the way out."""

@@ -1,0 +1,1 @@
+"""Message to vector; one code path for training and serving."""

@@ -1,0 +1,1 @@
+"""scikit-learn estimators, and the wrappers that make them cost-sensitive."""

@@ -1,0 +1,1 @@
+"""Mailboxes to bytes, and bytes to a message."""

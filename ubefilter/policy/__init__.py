@@ -1,0 +1,1 @@
+"""Envelope and score to verdict and header edits; one copy for all front ends."""

@@ -1,0 +1,1 @@
+"""The ROC convex hull, cost metrics and intervals, as pure functions."""

@@ -1,0 +1,1 @@
+"""The milter, the proxy, and the supervisor that both share."""

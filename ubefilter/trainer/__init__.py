@@ -1,0 +1,1 @@
+"""Labelled mail to a model: validation, comparison, export and report."""
