@@ -1,0 +1,19 @@
+"""Bytes to text, reading a charset label as mail clients do."""
+
+import codecs
+from functools import lru_cache
+
+import webencodings
+
+
+@lru_cache(maxsize=256)
+def _codec(label: str) -> str:
+    encoding = webencodings.lookup(label)
+    # "replacement" is how browsers refuse ISO-2022-KR and others; it would erase the text.
+    if encoding is None or encoding.name in ("replacement", "x-user-defined"):
+        return "utf-8"
+    return encoding.codec_info.name
+
+
+def decode(data: bytes, charset: str) -> str:
+    return codecs.decode(data, _codec(charset[:40]), "replace")

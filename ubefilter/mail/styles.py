@@ -1,0 +1,72 @@
+"""What a piece of CSS does to the visibility of text."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+Colour = tuple[int, int, int]
+WHITE: Colour = (255, 255, 255)
+# A background that we can't judge, such as an image. No text colour is close to it.
+UNKNOWN: Colour = (-999, -999, -999)
+
+MAX_STYLE_CHARS = 1000
+_NAMED = {
+    "white": WHITE,
+    "snow": WHITE,
+    "ivory": WHITE,
+    "ghostwhite": WHITE,
+    "whitesmoke": (245, 245, 245),
+    "black": (0, 0, 0),
+}
+_HEX = re.compile(r"#?([0-9a-f]{6}|[0-9a-f]{3})\b")
+_RGB = re.compile(r"rgba?\((\d{1,3}),(\d{1,3}),(\d{1,3})")
+_NOISE = re.compile(r"\s+|/\*.*?\*/|!\s*important", re.DOTALL)
+_ZERO = r"(?:0*\.)?0+[a-z%]*(?:;|$)"
+_GONE = re.compile(
+    rf"(?:^|;)(?:display:none|visibility:(?:hidden|collapse)|opacity:(?:{_ZERO}|0?\.0)"
+    r"|color:(?:transparent|rgba\(\d+,\d+,\d+,0\))"
+    r"|(?:left|top|text-indent|margin-left|margin-top):-\d{3,})"
+)
+_FLAT = re.compile(rf"(?:^|;)(?:max-)?(?:height|width):(?:{_ZERO}|1px)")
+_SIZE = re.compile(r"(?:^|;)font(?:-size)?:([^;]+)")
+_TINY = re.compile(rf"{_ZERO}|0/|(?:[012](?:\.\d+)?|\.\d+)p[xt]|0?\.[01]\d*r?em|1?\d%")
+_COLOUR = re.compile(r"(?:^|;)color:([^;]+)")
+_BACKGROUND = re.compile(r"(?:^|;)background(?:-color|-image)?:(?!transparent|none)([^;]+)")
+
+
+@dataclass(frozen=True, slots=True)
+class Style:
+    """None means that the element inherits that property."""
+
+    is_gone: bool
+    is_tiny: bool | None
+    colour: Colour | None
+    background: Colour | None
+
+
+@lru_cache(maxsize=1024)
+def parse_style(css: str) -> Style:
+    css = _NOISE.sub("", css.lower())
+    size, colour, background = _SIZE.search(css), _COLOUR.search(css), _BACKGROUND.search(css)
+    return Style(
+        is_gone=bool(_GONE.search(css) or ("overflow:hidden" in css and _FLAT.search(css))),
+        is_tiny=bool(_TINY.match(size[1])) if size else None,
+        colour=parse_colour(colour[1]) if colour else None,
+        background=parse_colour(background[1]) if background else None,
+    )
+
+
+def parse_colour(value: str) -> Colour:
+    value = value.strip().lower()
+    if rgb := _RGB.match(value):
+        return int(rgb[1]), int(rgb[2]), int(rgb[3])
+    if found := _HEX.match(value):
+        digits = found[1] if len(found[1]) == 6 else "".join(2 * digit for digit in found[1])
+        red, green, blue = bytes.fromhex(digits)
+        return red, green, blue
+    return _NAMED.get(value, UNKNOWN)
+
+
+def blends_in(colour: Colour, background: Colour) -> bool:
+    distance = sum(abs(ours - theirs) for ours, theirs in zip(colour, background, strict=True))
+    return distance <= 36 and colour != UNKNOWN
