@@ -1,0 +1,66 @@
+"""Compressed mail, known by its first bytes, since Dovecot's files have no suffix."""
+
+import io
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+CHUNK_BYTES = 64 * 1024
+MAGIC = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ\x00", b"\x28\xb5\x2f\xfd")
+
+# Mail shrinks to a fifth or so, and a folder of near copies to a hundredth.
+MAX_EXPANSION = 500
+
+
+class DecompressionError(Exception):
+    """The rest of a compressed file cannot be had."""
+
+
+class _Rewound(io.RawIOBase):
+    """A stream with its head put back, which counts what is taken from it."""
+
+    def __init__(self, head: bytes, stream: BinaryIO) -> None:
+        self._head = io.BytesIO(head)
+        self._stream = stream
+        self.taken = 0
+
+    def read(self, size: int = -1, /) -> bytes:
+        chunk = self._head.read(size)
+        chunk += self._stream.read(size - len(chunk))
+        self.taken += len(chunk)
+        return chunk
+
+
+def decompress(head: bytes, stream: BinaryIO, allowance: int) -> Iterator[bytes]:
+    """The content in chunks. Past `allowance` bytes, it may expand MAX_EXPANSION times at most."""
+    source = _Rewound(head, stream)
+    reader, faults = _open(head, source)
+    produced = 0
+    try:
+        while chunk := reader.read1(CHUNK_BYTES):
+            yield chunk
+            produced += len(chunk)
+            if produced > allowance + MAX_EXPANSION * source.taken:
+                raise DecompressionError(f"expands over {MAX_EXPANSION} times")
+    except (OSError, EOFError, *faults) as error:
+        raise DecompressionError("damaged compressed file") from error
+
+
+def _open(head: bytes, source: Any) -> tuple[Any, tuple[type[Exception], ...]]:
+    # Imported here because most runs need none of them, and `check` must start quickly.
+    if head.startswith(MAGIC[0]):
+        import gzip
+        import zlib
+
+        return gzip.GzipFile(fileobj=source, mode="rb"), (zlib.error,)
+    if head.startswith(MAGIC[1]):
+        import bz2
+
+        return bz2.BZ2File(source), ()
+    if head.startswith(MAGIC[2]):
+        import lzma
+
+        return lzma.LZMAFile(source), (lzma.LZMAError,)
+    import zstandard
+
+    reader = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True)
+    return reader, (zstandard.ZstdError,)
