@@ -1,7 +1,7 @@
 """When the site received a message. The Date header is the sender's word, so it is not asked."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC
 from email.utils import parsedate_to_datetime
 
 from ubefilter.mail.headers import split_message

@@ -33,7 +33,7 @@ class _Rewound(io.RawIOBase):
 def decompress(head: bytes, stream: BinaryIO, allowance: int) -> Iterator[bytes]:
     """The content in chunks. Past `allowance` bytes, it may expand MAX_EXPANSION times at most."""
     source = _Rewound(head, stream)
-    reader, faults = _open(head, source)
+    reader, fault = _open(head, source)
     produced = 0
     try:
         while chunk := reader.read1(CHUNK_BYTES):
@@ -41,26 +41,27 @@ def decompress(head: bytes, stream: BinaryIO, allowance: int) -> Iterator[bytes]
             produced += len(chunk)
             if produced > allowance + MAX_EXPANSION * source.taken:
                 raise DecompressionError(f"expands over {MAX_EXPANSION} times")
-    except (OSError, EOFError, *faults) as error:
+    except (OSError, EOFError, fault) as error:
         raise DecompressionError("damaged compressed file") from error
 
 
-def _open(head: bytes, source: Any) -> tuple[Any, tuple[type[Exception], ...]]:
+def _open(head: bytes, source: Any) -> tuple[Any, type[Exception]]:
+    """A reader, and what it raises on damaged data."""
     # Imported here because most runs need none of them, and `check` must start quickly.
     if head.startswith(MAGIC[0]):
         import gzip
         import zlib
 
-        return gzip.GzipFile(fileobj=source, mode="rb"), (zlib.error,)
+        return gzip.GzipFile(fileobj=source, mode="rb"), zlib.error
     if head.startswith(MAGIC[1]):
         import bz2
 
-        return bz2.BZ2File(source), ()
+        return bz2.BZ2File(source), OSError
     if head.startswith(MAGIC[2]):
         import lzma
 
-        return lzma.LZMAFile(source), (lzma.LZMAError,)
+        return lzma.LZMAFile(source), lzma.LZMAError
     import zstandard
 
     reader = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True)
-    return reader, (zstandard.ZstdError,)
+    return reader, zstandard.ZstdError
