@@ -1,0 +1,122 @@
+"""What every estimator promises."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import cross_val_score
+from sklearn.svm import SVC
+
+from ubefilter.learners.base import LinearLearner
+from ubefilter.learners.c45 import C45
+from ubefilter.learners.metacost import MetaCost
+from ubefilter.learners.naive_bayes import NaiveBayes
+from ubefilter.learners.part import PART
+from ubefilter.learners.rocchio import Rocchio
+from ubefilter.learners.svm import LinearSVM
+from ubefilter.learners.threshold import Threshold
+from ubefilter.learners.weighting import Weighting
+
+LEARNERS = [C45(), PART(), NaiveBayes(), LinearSVM(), Rocchio()]
+WRAPPERS = [
+    Threshold(Rocchio(), 2),
+    Threshold(SVC(), 2),
+    Weighting(C45(), 2),
+    Weighting(SVC(), 2),
+    MetaCost(PART(), 2, bags=3),
+    MetaCost(LinearSVM(), 2, bags=3),
+]
+every_estimator = pytest.mark.parametrize("estimator", LEARNERS + WRAPPERS, ids=repr)
+
+_random = np.random.default_rng(0)
+y = (_random.random(240) < 0.4).astype(int)
+_CHANCES = np.array([[0.8] * 4 + [0.1] * 4 + [0.3] * 8, [0.1] * 4 + [0.8] * 4 + [0.3] * 8])
+X = (_random.random((240, 16)) < _CHANCES[y]).astype(float)
+
+
+def decisions(estimator, *training):
+    return clone(estimator).fit(*training).decision_function(X)
+
+
+@every_estimator
+def test_it_learns_under_cross_validation(estimator):
+    assert cross_val_score(estimator, X, y, cv=3, error_score="raise").mean() > 0.85
+
+
+@every_estimator
+def test_it_predicts_spam_just_where_the_decision_is_positive(estimator):
+    fitted = clone(estimator).fit(X, y)
+    assert np.array_equal(fitted.predict(X), fitted.decision_function(X) > 0)
+    if hasattr(fitted, "predict_proba"):
+        probability = fitted.predict_proba(X)
+        assert np.allclose(probability.sum(axis=1), 1)
+        assert probability.min() >= 0
+        assert np.array_equal(probability[:, 1] > 0.5, fitted.predict(X))
+    if isinstance(fitted, LinearLearner):
+        assert np.allclose(X @ fitted.coef_ + fitted.intercept_, fitted.decision_function(X))
+
+
+@every_estimator
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_array, np.ndarray.tolist])
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.float32])
+def test_the_form_of_the_input_makes_no_difference(estimator, form, dtype):
+    given = form(X.astype(dtype))
+    fitted = clone(estimator).fit(given, y)
+    assert np.allclose(fitted.decision_function(given), decisions(estimator, X, y), atol=1e-3)
+
+
+@every_estimator
+def test_any_two_labels_work(estimator):
+    names = np.array(["ham", "spam"])
+    fitted = clone(estimator).fit(X, names[y])
+    assert list(fitted.classes_) == ["ham", "spam"]
+    assert np.array_equal(fitted.predict(X), names[clone(estimator).fit(X, y).predict(X)])
+
+
+@every_estimator
+@pytest.mark.parametrize("label", [0, 1, "junk"])
+def test_one_class_in_training_is_predicted_everywhere(estimator, label):
+    fitted = clone(estimator).fit(X, np.full(len(X), label))
+    assert set(fitted.predict(X)) == {label}
+    assert np.isfinite(fitted.decision_function(X)).all()
+    assert set(fitted.decision_function(X) > 0) == {label == 1}
+
+
+@every_estimator
+def test_rows_of_no_weight_do_not_count(estimator):
+    weights = np.arange(len(y)) >= 60
+    poisoned = np.where(weights, y, 1 - y)
+    assert np.allclose(
+        decisions(estimator, X, poisoned, weights), decisions(estimator, X[60:], y[60:])
+    )
+
+
+@pytest.mark.parametrize("learner", LEARNERS, ids=repr)
+def test_a_weight_counts_as_so_many_copies(learner):
+    copies = np.random.default_rng(1).integers(1, 5, len(y))
+    repeated = decisions(learner, X.repeat(copies, axis=0), y.repeat(copies))
+    tolerance = 0.1 if isinstance(learner, LinearSVM) else 1e-9
+    assert np.allclose(decisions(learner, X, y, copies), repeated, atol=tolerance)
+
+
+@every_estimator
+def test_fitting_repeats_exactly_and_the_result_can_go_to_another_process(estimator):
+    given = X.copy()
+    fitted = pickle.loads(pickle.dumps(clone(estimator).fit(X[:99], 1 - y[:99]).fit(given, y)))
+    assert np.array_equal(fitted.decision_function(X), decisions(estimator, X, y))
+    assert np.array_equal(given, X)
+
+
+@every_estimator
+def test_bad_input_is_refused(estimator):
+    with pytest.raises(NotFittedError):
+        clone(estimator).predict(X)
+    with pytest.raises(ValueError, match="3 labels"):
+        clone(estimator).fit(X, np.arange(len(y)) % 3)
+    with pytest.raises(ValueError, match="not negative"):
+        clone(estimator).fit(X, y, -np.ones(len(y)))
+    with pytest.raises(ValueError, match="features"):
+        clone(estimator).fit(X, y).predict(X[:, :5])
