@@ -1,0 +1,56 @@
+"""`ubefilter learn`: record messages as spam or ham, or forget them."""
+
+import argparse
+import sys
+
+from ubefilter.config.site import load_config
+from ubefilter.corrections.change import Label
+from ubefilter.corrections.sources import STDIN, messages_to_learn
+from ubefilter.corrections.store import Outcome, record
+from ubefilter.errors import UbefilterError
+from ubefilter.mail.tally import Tally
+
+_HELP = {
+    Label.SPAM: "these messages are spam",
+    Label.HAM: "these messages are good mail",
+    Label.FORGET: "remove these messages from the store",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    labels = parser.add_mutually_exclusive_group(required=True)
+    for label, text in _HELP.items():
+        labels.add_argument(f"--{label}", nargs="*", action="extend", metavar="PATH", help=text)
+    parser.add_argument(
+        "--unwrap", action="store_true", help="take the messages attached to these instead"
+    )
+    parser.add_argument(
+        "paths", nargs="*", metavar="PATH", help="a message, mbox or folder; - or none for stdin"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    config = load_config(args.config)
+    label = next(label for label in Label if getattr(args, label) is not None)
+    names = [*getattr(args, label), *args.paths]
+    if not names and sys.stdin.isatty():
+        raise UbefilterError("no mail is named. Give a path, or pipe a message in.")
+    if "" in names:
+        raise UbefilterError("a path is empty. Name a message, an mbox or a folder of mail.")
+    names = names or [STDIN]
+    tally = Tally()
+    messages = messages_to_learn(names, sys.stdin.buffer, label, args.unwrap, tally)
+    outcomes = record(config, label, messages)
+    for line in tally.lines():
+        print(line, file=sys.stderr)
+    if not outcomes:
+        where = ", ".join("standard input" if name == STDIN else name for name in names)
+        if args.unwrap:
+            raise UbefilterError(
+                f"found no attached message in {where}.\n"
+                "Forward it as an attachment, not inline, or leave out --unwrap."
+            )
+        raise UbefilterError(f"found no message in {where}, so nothing was recorded.")
+    counts = (f"{outcomes[outcome]:,} {outcome}" for outcome in Outcome if outcome in outcomes)
+    print(f"{label}: {', '.join(counts)}")
+    return 0

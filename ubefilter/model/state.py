@@ -1,0 +1,38 @@
+"""Making files in the state directory that the service can use, even when root makes them."""
+
+import os
+import stat
+from pathlib import Path
+
+from ubefilter.errors import UbefilterError
+
+
+def make_state_dir(state_dir: Path) -> None:
+    try:
+        state_dir.mkdir(mode=0o755, parents=True, exist_ok=True)
+    except OSError as error:
+        raise UbefilterError(
+            f"cannot make the state directory {state_dir}: {error.strerror}.\n"
+            "Make it for the service's user, or set state_dir in the configuration."
+        ) from error
+
+
+def open_owned(path: Path, flags: int, mode: int) -> int:
+    """Open or create `path` with this mode, and with the owner of the folder that it lies in."""
+    # Root must not be led by a link in the service's folder into giving some other file away.
+    descriptor = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, mode)
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISDIR(status.st_mode) and status.st_nlink > 1:
+            raise UbefilterError(f"{path} has other hard links. Replace it with a copy.")
+        if os.geteuid() == 0:
+            folder = path.parent.stat()
+            # In a folder of root's own, whoever was given the file keeps it.
+            if status.st_uid == 0:
+                os.fchown(descriptor, folder.st_uid, folder.st_gid)
+        if os.geteuid() in (0, status.st_uid):
+            os.fchmod(descriptor, mode)
+    except BaseException:
+        os.close(descriptor)
+        raise
+    return descriptor
