@@ -20,3 +20,9 @@ class Limits(Section, frozen=True):
     """Levels of MIME nesting read for scoring."""
     mime_parts: Positive = 1000
     """MIME parts read for scoring."""
+    recipients: Positive = 1000
+    """Recipients of one message. The proxy defers more; the milter never rejects such mail."""
+    connections: Positive = 1000
+    """Connections that one worker holds at once."""
+    idle_seconds: Positive = 300
+    """How long a client of the proxy may stay silent."""

@@ -1,0 +1,71 @@
+"""How the configuration names networks and mail addresses."""
+
+import ipaddress
+import re
+from contextlib import suppress
+
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+_LOOKS_LIKE_NETWORK = re.compile(r"[\d.]+(/.*)?|[^@]*[:/][^@]*")
+_DOMAIN = re.compile(r"\.?[a-z0-9_-]+(\.[a-z0-9_-]+)*")
+_LOCAL_PART = re.compile(r'[^\s@<>,;*"]+')
+
+
+def looks_like_network(entry: str) -> bool:
+    return _LOOKS_LIKE_NETWORK.fullmatch(entry.strip()) is not None
+
+
+def parse_network(entry: str) -> Network:
+    # Postfix's mynetworks puts IPv6 addresses in brackets, and admins copy from there.
+    text = entry.strip().replace("[", "").replace("]", "")
+    try:
+        network = ipaddress.ip_network(text, strict=False)
+    except ValueError:
+        raise ValueError(
+            f"{entry!r} is not an IP address or a network such as 192.0.2.0/24."
+        ) from None
+    if network.network_address != ipaddress.ip_interface(text).ip:
+        raise ValueError(f"{entry!r} has host bits set. Did you mean {network}?")
+    if network.version == 6 and (mapped := network.network_address.ipv4_mapped):
+        return ipaddress.IPv4Network((mapped, network.prefixlen - 96))
+    return network
+
+
+def canonical_domain(domain: str) -> str:
+    """Lower case, without a final dot, and in its ASCII form."""
+    domain = domain.lower().removesuffix(".")
+    if not domain.isascii():
+        with suppress(UnicodeError):
+            return domain.encode("idna").decode()
+    return domain
+
+
+def parse_address_pattern(entry: str) -> str:
+    """One of `user@domain`, `user@`, `domain` and `.domain`, in canonical form."""
+    local, at, domain = entry.strip().lower().rpartition("@")
+    if at and local == "*":
+        local = ""
+    if not at and "." not in domain:
+        local, domain = domain, ""
+    dot = "." if domain.startswith(".") else ""
+    domain = dot + canonical_domain(domain.removeprefix("."))
+    if (
+        not (local or domain)
+        or (local and (dot or not _LOCAL_PART.fullmatch(local)))
+        or (domain and not _DOMAIN.fullmatch(domain))
+    ):
+        raise ValueError(
+            f"{entry!r} is not an address or a domain. "
+            "Write user@example.org, example.org, or .example.org for its subdomains."
+        )
+    return f"{local}@{domain}" if local else domain
+
+
+def parse_list_entry(entry: str) -> Network | str:
+    """A network or a sender, as an allow or deny list holds them."""
+    if looks_like_network(entry):
+        return parse_network(entry)
+    pattern = parse_address_pattern(entry)
+    if pattern.endswith("@"):
+        raise ValueError(f"{entry!r} names no domain. Write user@example.org or example.org.")
+    return pattern

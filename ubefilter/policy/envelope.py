@@ -1,0 +1,14 @@
+"""What the mail server knows about a message apart from its content."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Envelope:
+    """Addresses may keep their angle brackets. The default is a message read from a file."""
+
+    client_address: str | None = None
+    sender: str | None = None
+    recipients: tuple[str, ...] = ()
+    authenticated: bool = False
+    queue_id: str = ""

@@ -1,0 +1,58 @@
+"""Looking up a client or a mail address, most specific entry first, in any size of table."""
+
+import ipaddress
+from collections.abc import Iterator, Mapping
+from typing import Generic, TypeVar
+
+from ubefilter.config.patterns import Network, canonical_domain
+
+V = TypeVar("V")
+
+MAX_DOMAIN_LENGTH = 255
+
+
+class NetworkTable(Generic[V]):
+    def __init__(self, entries: Mapping[Network, V]) -> None:
+        self._values = {
+            (network.version, int(network.netmask), int(network.network_address)): value
+            for network, value in entries.items()
+        }
+        self._masks = sorted({key[:2] for key in self._values}, reverse=True)
+
+    def find(self, client_address: str | None) -> V | None:
+        """The value of the smallest network that holds the address."""
+        if not self._values or client_address is None:
+            return None
+        try:
+            address = ipaddress.ip_address(client_address)
+        except ValueError:
+            return None
+        if address.version == 6:
+            address = address.ipv4_mapped or address
+        for version, mask in self._masks:
+            key = (address.version, mask, int(address) & mask)
+            if version == address.version and key in self._values:
+                return self._values[key]
+        return None
+
+
+def split_address(address: str) -> tuple[str, str]:
+    """The local part and the domain, in canonical form."""
+    local, at, domain = address.strip("<> ").lower().rpartition("@")
+    if not at:  # RFC 5321 4.1.1.3: <Postmaster> needs no domain.
+        local, domain = domain, ""
+    return local.strip('"'), canonical_domain(domain[-MAX_DOMAIN_LENGTH:])
+
+
+def address_patterns(address: str) -> Iterator[str]:
+    """Every pattern that matches the address, from the most specific to the least."""
+    local, domain = split_address(address)
+    base = local.partition("+")[0]
+    names = (local,) if base == local else (local, base)
+    for name in names:
+        yield f"{name}@{domain}"
+    for name in names:
+        yield f"{name}@"
+    yield domain
+    while domain := domain.partition(".")[2]:
+        yield f".{domain}"

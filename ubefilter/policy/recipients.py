@@ -1,0 +1,70 @@
+"""Each recipient's operating points and action, all picked from the one model's hull."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from ubefilter.config.costs import Costs
+from ubefilter.config.patterns import parse_address_pattern
+from ubefilter.config.policy import RecipientRule
+from ubefilter.config.site import Config
+from ubefilter.model.choice import Choice, Vertex
+from ubefilter.model.model import Model
+from ubefilter.policy.matching import address_patterns
+from ubefilter.policy.verdict import Action
+
+
+@dataclass(frozen=True, slots=True)
+class Treatment:
+    tag: Vertex
+    reject: Vertex | None
+    reject_action: Action
+    gtube_action: Action
+    """The strongest action that is configured."""
+
+
+class Treatments:
+    def __init__(self, model: Model, config: Config) -> None:
+        policy = config.policy
+        self.choice = model.choose(config.costs)
+        self.site = _treatment(model, self.choice, Action(policy.reject_action))
+        self._by_pattern: dict[str, Treatment | None] = {
+            parse_address_pattern(entry): None for entry in policy.exempt_recipients
+        }
+        for rule in policy.recipients:
+            choice = model.choose(_rule_costs(rule, config.costs))
+            treatment = _treatment(
+                model, choice, Action(rule.reject_action or policy.reject_action)
+            )
+            for entry in rule.match:
+                self._by_pattern[parse_address_pattern(entry)] = treatment
+
+    def vertices(self) -> set[Vertex]:
+        treatments = [self.site, *filter(None, self._by_pattern.values())]
+        return {vertex for each in treatments for vertex in (each.tag, each.reject) if vertex}
+
+    def find(self, recipient: str) -> Treatment | None:
+        """None for an exempt recipient."""
+        for pattern in address_patterns(recipient):
+            if pattern in self._by_pattern:
+                return self._by_pattern[pattern]
+        return self.site
+
+
+def _rule_costs(rule: RecipientRule, site: Costs) -> Costs:
+    costs = site
+    if rule.cost_ratio is not None:
+        costs = replace(costs, cost_ratio=rule.cost_ratio, max_fp_rate=None)
+    if rule.reject_cost_ratio is not None:
+        costs = replace(costs, reject_cost_ratio=rule.reject_cost_ratio)
+    return costs
+
+
+def _treatment(model: Model, choice: Choice, reject_action: Action) -> Treatment:
+    rejects = choice.reject is not None or choice.costs.reject_cost_ratio is not None
+    return Treatment(
+        tag=choice.tag,
+        reject=None if model.is_starter else choice.reject,
+        reject_action=reject_action,
+        gtube_action=reject_action if rejects else Action.TAG,
+    )

@@ -1,0 +1,76 @@
+"""The decision about one message: an action, and a stable code for its reason."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from ubefilter.model.choice import Vertex
+from ubefilter.model.model import REQUIRED
+
+# SpamAssassin's scores for the same events, so that rules written for it keep working.
+GTUBE_SCORE = 1000.0
+DENIED_SCORE = 100.0
+ALLOWED_SCORE = -100.0
+
+
+class Action(StrEnum):
+    ACCEPT = "accept"
+    TAG = "tag"
+    QUARANTINE = "quarantine"
+    REJECT = "reject"
+    DEFER = "defer"
+
+
+class Reason(StrEnum):
+    CONTENT = "content"
+    GTUBE = "gtube"
+    AUTHENTICATED = "authenticated"
+    TRUSTED_NETWORK = "trusted_network"
+    EXEMPT_RECIPIENT = "exempt_recipient"
+    ALLOWED_NETWORK = "allowed_network"
+    ALLOWED_SENDER = "allowed_sender"
+    DENIED_NETWORK = "denied_network"
+    DENIED_SENDER = "denied_sender"
+    INTERNAL_ERROR = "internal_error"
+    TOO_MANY_FIELDS = "too_many_fields"
+
+
+_SPAM_ACTIONS = frozenset({Action.TAG, Action.QUARANTINE, Action.REJECT})
+# Neither names the score or the list, which would help a sender to get around them.
+_REPLIES = {
+    Action.REJECT: "550 5.7.1 Message rejected as spam",
+    Action.DEFER: "451 4.3.0 The spam filter failed; try again later",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    action: Action
+    score: float | None
+    """None if the message passed unscored."""
+    reason: Reason
+    model_id: str
+    vertex: Vertex | None = None
+    """The hull vertex that gave the score, if the content decided."""
+    withheld: Action | None = None
+    """The stronger action that a dry run, or a place that cannot reject, turned into a tag."""
+    error: str | None = None
+    """What failed, for the log."""
+
+    @property
+    def is_spam(self) -> bool:
+        return self.action in _SPAM_ACTIONS
+
+    @property
+    def reply(self) -> str | None:
+        """The SMTP reply that refuses the message, if it is refused."""
+        if self.reason is Reason.TOO_MANY_FIELDS:
+            return "451 4.3.4 The message has too many X-Spam header fields"
+        return _REPLIES.get(self.action)
+
+
+def display_score(score: float) -> str:
+    """One decimal, never rounded up to the tagging point from below it."""
+    shown = round(min(max(score, -GTUBE_SCORE), GTUBE_SCORE), 1)
+    if score < REQUIRED:
+        shown = min(shown, REQUIRED - 0.1)
+    return f"{shown:z.1f}"
