@@ -1,0 +1,163 @@
+"""The Prometheus endpoint. It runs in the supervisor, which forks, so it has no thread."""
+
+import selectors
+import socket
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import accumulate
+
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+
+from ubefilter.policy.verdict import Reason
+from ubefilter.servers import counters
+from ubefilter.servers.status import Status
+
+MAX_CLIENTS = 32
+MAX_REQUEST_BYTES = 16 * 1024
+
+
+class MetricsEndpoint:
+    """Never waits for a client, so a slow one cannot hold up the supervisor."""
+
+    def __init__(
+        self, listener: socket.socket, selector: selectors.BaseSelector, status: Status
+    ) -> None:
+        self._listener = listener
+        self._selector = selector
+        self._registry = CollectorRegistry()
+        self._registry.register(_StatusCollector(status))
+        self._requests: dict[socket.socket, bytes] = {}
+        selector.register(listener, selectors.EVENT_READ, self._accept)
+
+    def _accept(self) -> None:
+        with suppress(OSError):
+            client, _ = self._listener.accept()
+            client.setblocking(False)
+            if len(self._requests) == MAX_CLIENTS:
+                self._close(next(iter(self._requests)))
+            self._requests[client] = b""
+            self._selector.register(client, selectors.EVENT_READ, partial(self._read, client))
+
+    def _read(self, client: socket.socket) -> None:
+        if client not in self._requests:  # closed to make room since it became readable
+            return
+        with suppress(OSError):
+            received = client.recv(MAX_REQUEST_BYTES)
+            request = self._requests[client] = self._requests[client] + received
+            if b"\n\n" in request.replace(b"\r", b""):
+                client.sendall(self._respond(request))  # a few kilobytes: the buffer takes it all
+            elif received and len(request) < MAX_REQUEST_BYTES:
+                return
+        self._close(client)
+
+    def _close(self, client: socket.socket) -> None:
+        self._selector.unregister(client)
+        del self._requests[client]
+        client.close()
+
+    def _respond(self, request: bytes) -> bytes:
+        if request.startswith((b"GET /metrics ", b"GET /metrics?")):
+            status, kind, body = "200 OK", CONTENT_TYPE_LATEST, generate_latest(self._registry)
+        else:
+            status, kind, body = "404 Not Found", "text/plain", b"Try GET /metrics.\n"
+        head = f"HTTP/1.0 {status}\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\n\r\n"
+        return head.encode() + body
+
+
+class _StatusCollector(Collector):
+    def __init__(self, status: Status) -> None:
+        self._status = status
+
+    def collect(self) -> Iterator[Metric]:
+        yield from _mail_metrics(self._status.pool.totals())
+        yield from _model_metrics(self._status)
+        yield from _process_metrics(self._status)
+
+
+def _mail_metrics(totals: list[float]) -> Iterator[Metric]:
+    messages = CounterMetricFamily(
+        "ubefilter_messages", "Messages by verdict.", labels=("action", "reason")
+    )
+    errors = 0.0
+    for (action, reason), place in counters.VERDICTS.items():
+        if totals[place] or (reason is Reason.CONTENT and action != "defer"):
+            messages.add_metric((action, reason), totals[place])
+        if reason is Reason.INTERNAL_ERROR:
+            errors += totals[place]
+    yield messages
+    yield CounterMetricFamily("ubefilter_errors", "Messages that could not be judged.", errors)
+    yield CounterMetricFamily(
+        "ubefilter_withheld",
+        "Messages tagged in place of a rejection or quarantine, as in a dry run.",
+        totals[counters.WITHHELD],
+    )
+    yield HistogramMetricFamily(
+        "ubefilter_verdict_seconds",
+        "Time from the end of a message to its verdict.",
+        _buckets(totals, counters.SECONDS, counters.SECONDS_BOUNDS),
+        totals[counters.SECONDS_SUM],
+    )
+    # A histogram with negative values has no sum, and the library then leaves out the count too.
+    yield HistogramMetricFamily(
+        "ubefilter_score",
+        "Scores of the messages judged on their content.",
+        _buckets(totals, counters.SCORES, counters.SCORE_BOUNDS),
+    )
+
+
+def _buckets(
+    totals: list[float], places: Sequence[int], bounds: Sequence[float]
+) -> list[tuple[str, float]]:
+    running = accumulate(totals[place] for place in places)
+    return list(zip([*map(str, bounds), "+Inf"], running, strict=True))
+
+
+def _model_metrics(status: Status) -> Iterator[Metric]:
+    judge, watch = status.pool.generation.judge, status.spam_rate
+    info = GaugeMetricFamily(
+        "ubefilter_model_info", "The model being served.", labels=("id", "classifier", "starter")
+    )
+    starter = str(judge.model.is_starter).lower()
+    info.add_metric((judge.model.id, judge.choice.tag.classifier, starter), 1)
+    yield info
+    age = time.time() - judge.model.created
+    yield GaugeMetricFamily("ubefilter_model_age_seconds", "Time since it was trained.", age)
+    yield GaugeMetricFamily(
+        "ubefilter_spam_rate_assumed",
+        "The spam rate that picked the operating points.",
+        judge.choice.costs.spam_rate,
+    )
+    yield GaugeMetricFamily(
+        "ubefilter_spam_rate_estimated", "The spam rate of recent mail.", watch.estimate
+    )
+    yield GaugeMetricFamily(
+        "ubefilter_spam_rate_drifted",
+        "1 if the estimated rate would pick another operating point.",
+        watch.drifted,
+    )
+
+
+def _process_metrics(status: Status) -> Iterator[Metric]:
+    workers = GaugeMetricFamily("ubefilter_workers", "Worker processes.", labels=("state",))
+    workers.add_metric(("serving",), status.pool.serving)
+    workers.add_metric(("draining",), status.pool.draining)
+    yield workers
+    yield CounterMetricFamily(
+        "ubefilter_worker_deaths", "Workers that crashed or were killed.", status.pool.deaths
+    )
+    reloads = CounterMetricFamily("ubefilter_reloads", "Reloads by result.", labels=("result",))
+    reloads.add_metric(("ok",), status.reloads)
+    reloads.add_metric(("failed",), status.failed_reloads)
+    yield reloads
+    yield GaugeMetricFamily(
+        "ubefilter_reload_failed", "1 if the last reload failed.", status.reload_failed
+    )

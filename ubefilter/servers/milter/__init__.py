@@ -1,0 +1,1 @@
+"""The milter, on pymilter. Its server needs the `milter` extra."""

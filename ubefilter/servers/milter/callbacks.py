@@ -1,0 +1,174 @@
+"""The milter's side of the protocol: collect a message, then carry out its verdict.
+
+This uses pymilter's `milter` module directly. Its `Milter` class wraps each callback in four more
+calls, and there is a callback for every header field.
+"""
+
+import socket
+from contextlib import suppress
+from typing import Any
+
+import milter
+
+from ubefilter.policy.envelope import Envelope
+from ubefilter.policy.headers import tagged_subject, verdict_fields
+from ubefilter.policy.log import log
+from ubefilter.policy.verdict import Action, Reason, Verdict
+from ubefilter.servers.milter.scorer import Scorer
+from ubefilter.servers.milter.session import MAX_FORGED_FIELDS, Session, Transaction
+from ubefilter.servers.worker import Worker
+
+Context = Any
+"""pymilter's handle on one connection."""
+
+CONTINUE: int = milter.CONTINUE
+NOREPLY: int = milter.NOREPLY
+REJECT: int = milter.REJECT
+TEMPFAIL: int = milter.TEMPFAIL
+
+_ACTIONS = milter.ADDHDRS | milter.CHGHDRS | milter.QUARANTINE
+_UNWANTED = milter.P_NOHELO | milter.P_NOUNKNOWN | milter.P_NOEOH
+_CONTENT_UNANSWERED = milter.P_NR_HDR | milter.P_NR_BODY
+_ENVELOPE_UNANSWERED = milter.P_NR_CONN | milter.P_NR_MAIL | milter.P_NR_RCPT | milter.P_NODATA
+
+
+class Callbacks:
+    def __init__(self, worker: Worker, scorer: Scorer) -> None:
+        self.sessions: set[Session] = set()
+        self._judge = worker.judge
+        self._limits = worker.judge.config.limits
+        self._scorer = scorer
+        # Over TCP, a command that gets no reply gets its ACK 40 ms late, and the mail server's
+        # next write waits for that. So there we spend a few replies, which carry the ACK.
+        on_tcp = worker.listener.family != socket.AF_UNIX
+        self._protocol = _UNWANTED | _CONTENT_UNANSWERED | (0 if on_tcp else _ENVELOPE_UNANSWERED)
+        self._envelope_reply = CONTINUE if on_tcp else NOREPLY
+
+    def register(self) -> None:
+        defer = self._judge.config.policy.on_error == Action.DEFER
+        milter.set_exception_policy(TEMPFAIL if defer else CONTINUE)
+        milter.set_flags(_ACTIONS)
+        milter.set_connect_callback(self._connect)
+        milter.set_envfrom_callback(self._mail)
+        milter.set_envrcpt_callback(self._recipient)
+        milter.set_header_callback(_header)
+        milter.set_body_callback(_body)
+        milter.set_eom_callback(self._end_of_message)
+        milter.set_abort_callback(_abort)
+        milter.set_close_callback(self._close)
+        milter.register("ubefilter", negotiate=self._negotiate, data=lambda _: CONTINUE)
+
+    def _negotiate(self, context: Context, options: list[int]) -> int:
+        if len(self.sessions) >= self._limits.connections:
+            log(f"connection refused: this worker holds {len(self.sessions)} (limits.connections)")
+            return REJECT  # closes the connection; the mail server's default action follows
+        self._open(context)
+        options[:] = options[0] & _ACTIONS, options[1] & self._protocol, 0, 0
+        return CONTINUE
+
+    def _open(self, context: Context) -> Session:
+        session = Session()
+        context.setpriv(session)
+        self.sessions.add(session)
+        return session
+
+    def _close(self, context: Context) -> int:
+        self.sessions.discard(context.getpriv())
+        return CONTINUE
+
+    def _connect(self, context: Context, _name: str, family: int, address: Any) -> int:
+        # A mail server may reuse the connection for another client, without negotiating again.
+        session = context.getpriv() or self._open(context)
+        session.client_address = address[0] if family in (socket.AF_INET, socket.AF_INET6) else None
+        return self._envelope_reply
+
+    def _mail(self, context: Context, sender: bytes, *_parameters: bytes) -> int:
+        session = context.getpriv() or self._open(context)
+        session.transaction = Transaction(_text(sender), self._limits.message_bytes)
+        return self._envelope_reply
+
+    def _recipient(self, context: Context, recipient: bytes, *_parameters: bytes) -> int:
+        recipients = context.getpriv().transaction.recipients
+        if len(recipients) <= self._limits.recipients:  # one too many tells the judge of the rest
+            recipients.append(_text(recipient))
+        return self._envelope_reply
+
+    def _end_of_message(self, context: Context) -> int:
+        session = context.getpriv()
+        transaction = session.transaction
+        envelope = Envelope(
+            session.client_address,
+            transaction.sender,
+            tuple(transaction.recipients),
+            authenticated=bool(_macro(context, "{auth_authen}")),
+            queue_id=_macro(context, "i"),
+        )
+        try:
+            verdict = self._scorer.decide(self._message(transaction), envelope)
+            return self._carry_out(context, transaction, verdict)
+        except milter.error as error:
+            # The message may still hold forged fields, so it must not pass as filtered.
+            log(f"the mail server did not take the verdict on {envelope.queue_id}: {error}")
+            return TEMPFAIL
+        finally:
+            session.transaction = None
+
+    def _message(self, transaction: Transaction) -> bytes | Verdict:
+        if transaction.forged.total() > MAX_FORGED_FIELDS:
+            return Verdict(Action.DEFER, None, Reason.TOO_MANY_FIELDS, self._judge.model.id)
+        return transaction.raw()
+
+    def _carry_out(self, context: Context, transaction: Transaction, verdict: Verdict) -> int:
+        if reply := verdict.reply:
+            context.setreply(*reply.split(" ", 2))
+            return REJECT if verdict.action is Action.REJECT else TEMPFAIL
+        # Postfix renumbers a name's fields after each deletion, and both servers count those
+        # that we add. So delete from the highest down, and add afterwards.
+        for name, count in transaction.forged.items():
+            for index in range(count, 0, -1):
+                context.chgheader(name, index, None)
+        subject = transaction.subject
+        if tagged := tagged_subject(subject or b"", verdict, self._judge.config.policy):
+            _set_subject(context, tagged, exists=subject is not None)
+        for name, value in verdict_fields(verdict):
+            context.addheader(name, value)
+        if verdict.action is Action.QUARANTINE:
+            context.quarantine(f"ubefilter: spam ({verdict.reason})")
+        return CONTINUE
+
+
+def _header(context: Context, name: str, value: bytes) -> int:
+    context.getpriv().transaction.add_field(name, value)
+    return NOREPLY
+
+
+def _body(context: Context, chunk: bytes) -> int:
+    context.getpriv().transaction.add_body(chunk)
+    return NOREPLY
+
+
+def _abort(context: Context) -> int:
+    if session := context.getpriv():
+        session.transaction = None
+    return CONTINUE
+
+
+def _set_subject(context: Context, value: bytes, exists: bool) -> None:
+    # pymilter sends only UTF-8, so a subject in another raw charset stays as it is, untagged.
+    with suppress(UnicodeDecodeError):
+        text = value.decode().removeprefix(" ")
+        if exists:
+            context.chgheader("Subject", 1, text)
+        else:
+            context.addheader("Subject", text)
+
+
+def _macro(context: Context, name: str) -> str:
+    try:
+        return context.getsymval(name) or ""
+    except UnicodeDecodeError as error:
+        return _text(error.object)
+
+
+def _text(value: bytes) -> str:
+    return value.decode(errors="replace")

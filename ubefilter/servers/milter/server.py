@@ -1,0 +1,117 @@
+"""Running libmilter on the supervisor's socket, and leaving without cutting off a message.
+
+libmilter cannot be handed a socket, and its own way of stopping drops open connections. So it
+opens a throwaway socket once, and each worker swaps what lies behind that descriptor: the shared
+listener while it serves, and a pipe that stays silent once it is to accept no more.
+"""
+
+import os
+import select
+import socket
+import tempfile
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from functools import cache, partial
+
+import milter
+
+from ubefilter.config.address import Address, UnixAddress
+from ubefilter.errors import UbefilterError
+from ubefilter.servers.milter.callbacks import Callbacks
+from ubefilter.servers.milter.scorer import Scorer
+from ubefilter.servers.sockets import resolve
+from ubefilter.servers.worker import Order, Worker
+
+POLL_SECONDS = 0.05
+ACCEPT_GRACE_SECONDS = 1.0
+"""A connection is unknown to us between its accept and the mail server's first command."""
+SILENT_SESSION_SECONDS = 2.0
+"""Postfix holds back its report of MAIL until RCPT, so a silent session may be in a transaction."""
+
+
+def prepare(address: Address) -> Callable[[Worker], None]:
+    return partial(_serve, _libmilter_descriptor(address))
+
+
+@cache
+def _libmilter_descriptor(address: Address) -> int:
+    """libmilter drops connections of another family than that of the socket that it opened."""
+    with tempfile.TemporaryDirectory(prefix="ubefilter-") as folder:
+        if isinstance(address, UnixAddress):
+            milter.setconn(f"unix:{folder}/s")
+        else:
+            family, (host, *_) = resolve(address)
+            milter.setconn(f"{'inet' if family == socket.AF_INET else 'inet6'}:0@[{host}]")
+        milter.register("ubefilter")
+        # A new descriptor takes the lowest free number (POSIX).
+        descriptor = os.open(os.devnull, os.O_RDONLY)
+        os.close(descriptor)
+        try:
+            milter.opensocket(True)
+        except milter.error as error:
+            raise UbefilterError(
+                f"cannot listen on {address}: libmilter cannot open a socket. "
+                "Check that the address is this machine's, and that TMPDIR is short and writable."
+            ) from error
+    _silence(descriptor)
+    return descriptor
+
+
+@cache
+def _silent_pipe() -> int:
+    return os.pipe()[0]
+
+
+def _silence(descriptor: int) -> None:
+    os.dup2(_silent_pipe(), descriptor)
+
+
+def _serve(descriptor: int, worker: Worker) -> None:
+    scorer = Scorer(worker)
+    callbacks = Callbacks(worker, scorer)
+    callbacks.register()
+    os.dup2(worker.listener.fileno(), descriptor)
+    worker.listener.close()
+    for task in (scorer.run, milter.main):
+        threading.Thread(target=_run_or_die, args=(task,), daemon=True).start()
+    order = worker.next_order()
+    _silence(descriptor)
+    if order is Order.STOP or not _retire(worker, callbacks):
+        _finish_transactions(callbacks)
+    time.sleep(POLL_SECONDS)  # libmilter writes the last reply after our callback has returned
+
+
+def _run_or_die(task: Callable[[], object]) -> None:
+    """Neither task should end. A worker without one of them must make way for a new one."""
+    try:
+        task()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
+
+
+def _retire(worker: Worker, callbacks: Callbacks) -> bool:
+    """Wait for whole sessions: Postfix does not reconnect within one. False if told to stop."""
+    wait = ACCEPT_GRACE_SECONDS
+    while not select.select([worker.orders], [], [], wait)[0]:
+        if not callbacks.sessions:
+            return True
+        wait = 4 * POLL_SECONDS
+    return False
+
+
+def _finish_transactions(callbacks: Callbacks) -> None:
+    deadline = time.monotonic() + SILENT_SESSION_SECONDS
+    time.sleep(POLL_SECONDS)
+    while callbacks.sessions and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
+    # Only these count, or a client that sends without a pause would hold us until we are killed.
+    in_flight = [(session, session.transaction) for session in callbacks.sessions.copy()]
+    while any(
+        transaction and session.transaction is transaction and session in callbacks.sessions
+        for session, transaction in in_flight
+    ):
+        time.sleep(POLL_SECONDS)

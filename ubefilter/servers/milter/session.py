@@ -1,0 +1,53 @@
+"""What the mail server has told the milter about one SMTP session and its current message."""
+
+import io
+from collections import Counter
+
+from ubefilter.policy.headers import VERDICT_PREFIX
+
+MAX_FORGED_FIELDS = 1000
+"""Postfix searches the header anew for each field that it deletes."""
+
+
+class Transaction:
+    """One message, rebuilt from the pieces in which it arrives."""
+
+    __slots__ = ("_content", "_in_body", "_room", "forged", "recipients", "sender", "subject")
+
+    def __init__(self, sender: str, room: int) -> None:
+        self.sender = sender
+        self.recipients: list[str] = []
+        self.subject: bytes | None = None
+        self.forged: Counter[str] = Counter()
+        """How many fields of each X-Spam-* name it came with."""
+        self._content = io.BytesIO()
+        self._room = room
+        self._in_body = False
+
+    def add_field(self, name: str, value: bytes) -> None:
+        if self._room > 0:
+            self._room -= self._content.write(b"%s: %s\r\n" % (name.encode(), value))
+        name = name.lower()
+        if name.startswith(VERDICT_PREFIX):
+            if len(self.forged) <= MAX_FORGED_FIELDS:
+                self.forged[name] += 1
+        elif name == "subject" and self.subject is None:
+            self.subject = value
+
+    def add_body(self, chunk: bytes) -> None:
+        if not self._in_body:
+            self._in_body = True
+            self._room -= self._content.write(b"\r\n")
+        if self._room > 0:
+            self._room -= self._content.write(chunk[: self._room])
+
+    def raw(self) -> bytes:
+        return self._content.getvalue()
+
+
+class Session:
+    __slots__ = ("client_address", "transaction")
+
+    def __init__(self) -> None:
+        self.client_address: str | None = None
+        self.transaction: Transaction | None = None
