@@ -12,6 +12,9 @@ from sklearn.svm import SVC
 
 from ubefilter.learners.base import LinearLearner
 from ubefilter.learners.c45 import C45
+from ubefilter.learners.ga_svm import GASVM
+from ubefilter.learners.genetic import Evolution
+from ubefilter.learners.kernels import KernelSVM
 from ubefilter.learners.metacost import MetaCost
 from ubefilter.learners.naive_bayes import NaiveBayes
 from ubefilter.learners.part import PART
@@ -20,8 +23,10 @@ from ubefilter.learners.svm import LinearSVM
 from ubefilter.learners.threshold import Threshold
 from ubefilter.learners.weighting import Weighting
 
-LEARNERS = [C45(), PART(), NaiveBayes(), LinearSVM(), Rocchio()]
-WRAPPERS = [
+LEARNERS = [C45(), PART(), NaiveBayes(), LinearSVM(), Rocchio(), KernelSVM()]
+# These draw or split rows, so a weight is not quite so many copies.
+COMPOUNDS = [
+    GASVM(evolution=Evolution(population=4, generations=1)),
     Threshold(Rocchio(), 2),
     Threshold(SVC(), 2),
     Weighting(C45(), 2),
@@ -29,7 +34,7 @@ WRAPPERS = [
     MetaCost(PART(), 2, bags=3),
     MetaCost(LinearSVM(), 2, bags=3),
 ]
-every_estimator = pytest.mark.parametrize("estimator", LEARNERS + WRAPPERS, ids=repr)
+every_estimator = pytest.mark.parametrize("estimator", LEARNERS + COMPOUNDS, ids=repr)
 
 _random = np.random.default_rng(0)
 y = (_random.random(240) < 0.4).astype(int)
@@ -98,7 +103,7 @@ def test_rows_of_no_weight_do_not_count(estimator):
 def test_a_weight_counts_as_so_many_copies(learner):
     copies = np.random.default_rng(1).integers(1, 5, len(y))
     repeated = decisions(learner, X.repeat(copies, axis=0), y.repeat(copies))
-    tolerance = 0.1 if isinstance(learner, LinearSVM) else 1e-9
+    tolerance = 0.1 if isinstance(learner, LinearSVM | KernelSVM) else 1e-9
     assert np.allclose(decisions(learner, X, y, copies), repeated, atol=tolerance)
 
 
