@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, BinaryIO
 
 CHUNK_BYTES = 64 * 1024
@@ -33,10 +34,10 @@ class _Rewound(io.RawIOBase):
 def decompress(head: bytes, stream: BinaryIO, allowance: int) -> Iterator[bytes]:
     """The content in chunks. Past `allowance` bytes, it may expand MAX_EXPANSION times at most."""
     source = _Rewound(head, stream)
-    reader, fault = _open(head, source)
+    chunks, fault = _open(head, source)
     produced = 0
     try:
-        while chunk := reader.read1(CHUNK_BYTES):
+        for chunk in chunks:
             yield chunk
             produced += len(chunk)
             if produced > allowance + MAX_EXPANSION * source.taken:
@@ -45,23 +46,39 @@ def decompress(head: bytes, stream: BinaryIO, allowance: int) -> Iterator[bytes]
         raise DecompressionError("damaged compressed file") from error
 
 
-def _open(head: bytes, source: Any) -> tuple[Any, type[Exception]]:
-    """A reader, and what it raises on damaged data."""
+def _open(head: bytes, source: Any) -> tuple[Iterator[bytes], type[Exception]]:
+    """The content, and what reading it raises on damaged data."""
     # Imported here because most runs need none of them, and `check` must start quickly.
     if head.startswith(MAGIC[0]):
         import gzip
         import zlib
 
-        return gzip.GzipFile(fileobj=source, mode="rb"), zlib.error
+        return _chunks(gzip.GzipFile(fileobj=source, mode="rb")), zlib.error
     if head.startswith(MAGIC[1]):
         import bz2
 
-        return bz2.BZ2File(source), OSError
+        return _chunks(bz2.BZ2File(source)), OSError
     if head.startswith(MAGIC[2]):
         import lzma
 
-        return lzma.LZMAFile(source), lzma.LZMAError
+        return _chunks(lzma.LZMAFile(source)), lzma.LZMAError
     import zstandard
 
-    reader = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True)
-    return reader, zstandard.ZstdError
+    return _unzstd(source, zstandard.ZstdDecompressor()), zstandard.ZstdError
+
+
+def _chunks(reader: io.BufferedIOBase) -> Iterator[bytes]:
+    return iter(partial(reader.read1, CHUNK_BYTES), b"")
+
+
+def _unzstd(source: _Rewound, decompressor: Any) -> Iterator[bytes]:
+    """The library's own stream reader takes a truncated file for a whole one."""
+    frame = decompressor.decompressobj()
+    # Sips, because this call has no limit on its output: these give 8 MiB at most.
+    while data := frame.unused_data or source.read(256):
+        if frame.eof:
+            frame = decompressor.decompressobj()
+        if chunk := frame.decompress(data):
+            yield chunk
+    if not frame.eof:
+        raise EOFError

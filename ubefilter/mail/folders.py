@@ -1,5 +1,6 @@
 """Finding the files that may hold mail in a tree of folders: plain, Maildir or MH."""
 
+import io
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -133,7 +134,8 @@ class Walk:
         except OSError as error:
             self._tally.note(_reason(error), path)
         else:
-            yield MailFile(path, os.fdopen(descriptor, "rb"), is_message)
+            # Naming the buffer's size spares a system call for each message.
+            yield MailFile(path, os.fdopen(descriptor, "rb", io.DEFAULT_BUFFER_SIZE), is_message)
 
 
 def _list(folder: str) -> dict[str, str]:

@@ -44,7 +44,7 @@ def split_mbox(head: bytes, rest: Iterable[bytes], limit: int) -> Iterator[Entry
     postmark, _, window = head.partition(b"\n")
     separator = _separator_for(postmark)
     message = bytearray()
-    for chunk in chain(rest, [None]):
+    for chunk in chain([b""], rest, [None]):
         window += chunk or b""
         settled = len(window) if chunk is None else len(window) - _LOOKAHEAD
         start = 0

@@ -10,6 +10,10 @@ from ubefilter.files import shipped
 ACTIVE = "active.model"
 
 
+def starter_path() -> Path:
+    return shipped("models") / "starter.model"
+
+
 def model_path(config: Config) -> Path:
     """The configured model, else the site's active one, else the starter."""
     if config.model is not None:
@@ -19,7 +23,7 @@ def model_path(config: Config) -> Path:
         # Not `exists`: a dangling link is a fault to report, never a reason to use the starter.
         os.lstat(active)
     except (FileNotFoundError, NotADirectoryError):
-        return shipped("models") / "starter.model"
+        return starter_path()
     except OSError as error:
         raise UbefilterError(
             f"cannot look for the active model in {config.state_dir}: {error.strerror}.\n"
