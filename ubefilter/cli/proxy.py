@@ -1,0 +1,50 @@
+"""`ubefilter proxy`."""
+
+import argparse
+from functools import partial
+
+from msgspec.structs import asdict, replace
+
+from ubefilter.cli import serving
+from ubefilter.config.proxy import ProxySettings
+from ubefilter.config.site import Config
+from ubefilter.errors import UbefilterError
+from ubefilter.servers.proxy.server import prepare
+from ubefilter.servers.supervisor import Service, supervise
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    serving.add_arguments(parser)
+    parser.add_argument(
+        "--forward", metavar="URL", help="smtp://HOST:PORT, lmtp://HOST:PORT or lmtp+unix://PATH"
+    )
+    parser.add_argument(
+        "--tag-only", action="store_true", help="never reject spam, as a content_filter must not"
+    )
+    parser.add_argument(
+        "--domain",
+        action="append",
+        help="take mail for this domain only (repeats; required to listen beyond loopback)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    supervise(
+        Service("proxy", partial(_configure, args), lambda config: config.proxy.listen, prepare)
+    )
+    return 0
+
+
+def _configure(args: argparse.Namespace) -> Config:
+    config = serving.configure(args)
+    flags = {
+        "listen": args.listen,
+        "forward": args.forward,
+        "tag_only": args.tag_only or None,
+        "domains": args.domain and tuple(args.domain),
+    }
+    given = {key: value for key, value in flags.items() if value is not None}
+    try:
+        return replace(config, proxy=ProxySettings(**asdict(config.proxy) | given))
+    except ValueError as error:
+        raise UbefilterError(str(error)) from error

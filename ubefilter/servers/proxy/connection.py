@@ -1,0 +1,112 @@
+"""A client's connection: aiosmtpd's command loop, with our own timeouts, limits and closing.
+
+aiosmtpd's verbs and defaults lose or refuse good mail, so `Session` brings its own verbs.
+"""
+
+import asyncio
+import logging
+import sys
+import time
+from collections import defaultdict
+from typing import Any
+
+from aiosmtpd.smtp import SMTP, TLSSetupException
+
+from ubefilter.policy.log import log
+from ubefilter.servers.proxy import replies
+from ubefilter.servers.proxy.data import DataReader
+from ubefilter.servers.proxy.plan import INSTANCE, Plan
+from ubefilter.servers.proxy.replies import Reply
+from ubefilter.servers.proxy.spool import Spool
+
+MAX_COMMAND_BYTES = 4096
+PROXY_HEADER_SECONDS = 10
+MIN_BYTES_PER_SECOND = 500
+"""Postfix's default for the slowest upload that it waits for."""
+
+# It would log each client's mistakes, in the client's own bytes.
+logging.getLogger("mail.log").disabled = True
+
+
+class Connection(SMTP):
+    line_length_limit = 32 * 1024  # only the size of the read buffer, as `receive` reads blocks
+    command_size_limit = MAX_COMMAND_BYTES
+    command_size_limits = defaultdict(lambda: MAX_COMMAND_BYTES)  # noqa: RUF012
+
+    def __init__(self, plan: Plan, expects_proxy_header: bool) -> None:
+        super().__init__(
+            self,
+            enable_SMTPUTF8=True,
+            hostname=plan.hostname,
+            ident=f"ESMTP {INSTANCE}",
+            tls_context=plan.listen_tls,
+            timeout=plan.limits.idle_seconds,
+            proxy_protocol_timeout=PROXY_HEADER_SECONDS if expects_proxy_header else None,
+            loop=asyncio.get_running_loop(),
+        )
+        self._farewell = replies.TIMED_OUT
+
+    @property
+    def encrypted(self) -> bool:
+        return self._tls_protocol is not None
+
+    def hold_clock(self) -> None:
+        """The client is waiting for us, so its silence doesn't count."""
+        if self._timeout_handle:
+            self._timeout_handle.cancel()
+
+    def restart_clock(self, seconds: float | None = None) -> None:
+        self._reset_timeout(seconds)
+
+    def hang_up_in(self, seconds: float, farewell: Reply) -> None:
+        self._farewell = farewell
+        self.restart_clock(seconds)
+
+    async def say(self, *answers: Reply) -> None:
+        self._writer.write(b"".join(map(bytes, answers)))
+        await self._writer.drain()
+
+    def hang_up(self, farewell: Reply | None) -> None:
+        if isinstance(self.transport, asyncio.Transport):
+            if farewell and not self.transport.is_closing():
+                self.transport.write(bytes(farewell))
+            # Closing would wait for a client that does not read.
+            self.transport.abort()
+        if self._handler_coroutine:
+            self._handler_coroutine.cancel()
+
+    async def receive(self, spool: Spool) -> None:
+        """Read a message up to its final dot."""
+        reader = DataReader()
+        deadline = time.monotonic() + self._timeout_duration
+        while reader.rest is None:
+            self.restart_clock(max(min(deadline - time.monotonic(), self._timeout_duration), 0.001))
+            if not (block := await self._reader.read(sys.maxsize)):
+                raise ConnectionResetError
+            deadline += len(block) / MIN_BYTES_PER_SECOND
+            spool.append(reader.feed(block))
+        self.hold_clock()
+        # The last read emptied the buffer, so pipelined commands go back in their order.
+        self._reader.feed_data(reader.rest)
+
+    async def handle_exception(self, error: Exception) -> str:
+        """The dialogue may be out of step now, so it ends."""
+        if isinstance(error, TLSSetupException | ConnectionError):
+            self.hang_up(None)
+        else:
+            log(f"deferred, since the proxy failed: {error!r}")
+            self.hang_up(replies.LOCAL_FAULT)
+        return str(replies.LOCAL_FAULT)
+
+    async def _handle_client(self) -> None:
+        try:
+            await super()._handle_client()
+        except (OSError, EOFError, asyncio.LimitOverrunError):
+            self.hang_up(None)  # the client left, or its PROXY header had no end
+
+    def _timeout_cb(self) -> None:
+        self.hang_up(self._farewell)
+
+    def _cb_client_connected(self, reader: Any, writer: Any) -> None:
+        self._reader: asyncio.StreamReader = reader
+        self._writer: asyncio.StreamWriter = writer

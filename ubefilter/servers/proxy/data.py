@@ -1,0 +1,61 @@
+"""A message on the wire (RFC 5321 4.5.2), handled in blocks so that short lines cost nothing."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+_END = b"\r\n.\r\n"
+# A client that ends its lines with bare LF doubles the dots after those too.
+_STUFFING = re.compile(rb"\n\.(?:(?<=\r\n\.)|(?=\.))")
+
+
+class DataReader:
+    """Turns what follows DATA into the message, however the network cuts it up.
+
+    Only CRLF.CRLF ends it. A bare CR or LF becomes CRLF, so that no server after us can see an
+    end where we saw none.
+    """
+
+    def __init__(self) -> None:
+        self.rest: bytes | None = None
+        """Once the message has ended, the bytes that followed it."""
+        self._before = b"\r\n"
+        self._undecided = b""
+        self._after_cr = False
+
+    def feed(self, block: bytes) -> bytes:
+        """The next part of the message."""
+        window = self._before + self._undecided + block
+        end = window.find(_END)
+        if end >= 0:
+            cut, self.rest = end + 2, window[end + len(_END) :]
+        elif window.endswith((b"\n.", b"\n.\r")):
+            cut = window.rindex(b".")
+        else:
+            cut = len(window)
+        decided, self._undecided = window[:cut], window[cut:]
+        self._before = decided[-2:]
+        return self._mend_line_ends(_STUFFING.sub(b"\n", decided)[2:])
+
+    def _mend_line_ends(self, text: bytes) -> bytes:
+        """A run of CRs, with or without an LF after it, is one line end."""
+        if not text:
+            return text
+        continued, self._after_cr = self._after_cr, text.endswith(b"\r")
+        if continued:
+            text = text.lstrip(b"\r").removeprefix(b"\n")
+        if text.count(b"\r") == text.count(b"\n") == text.count(b"\r\n"):
+            return text
+        while b"\r\r" in text:
+            text = text.replace(b"\r\r", b"\r")
+        return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\n", b"\r\n")
+
+
+def on_the_wire(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """The blocks of a CRLF message, dot-stuffed, with the final dot in the last of them."""
+    ready, last = b"", b"\n"
+    for block in filter(None, blocks):
+        if ready:
+            yield ready
+        ready = (last + block).replace(b"\n.", b"\n..")[1:]
+        last = block[-1:]
+    yield ready + (b".\r\n" if last == b"\n" else _END)

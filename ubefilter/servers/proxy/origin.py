@@ -1,0 +1,109 @@
+"""Who sent a message: as seen, as told by XFORWARD, and as written into a Received header."""
+
+import ipaddress
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from email.utils import formatdate
+
+from ubefilter.servers.proxy import replies
+from ubefilter.servers.proxy.replies import Refusal
+
+XFORWARD_NAMES = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
+MAX_HOPS = 50
+"""Postfix's own limit on Received headers."""
+
+_XFORWARD_VALUE = re.compile(r"[!-~]{1,255}")
+_NOT_IN_HOSTNAME = re.compile(r"[^A-Za-z0-9._:\[\]-]")
+_RECEIVED_BY = re.compile(rb"(?:^|\s)by\s+([^\s;]+)", re.IGNORECASE)
+
+
+def parse_xforward(argument: str) -> dict[str, str]:
+    """The attributes of Postfix's XFORWARD command. Values stay xtext-encoded."""
+    pairs = [word.partition("=") for word in argument.split()]
+    attributes = {name.upper(): value for name, _, value in pairs}
+    if not attributes or not all(name in XFORWARD_NAMES for name in attributes):
+        raise Refusal(replies.BAD_SYNTAX)
+    # An odd value comes from the peer's own client, and is no reason to refuse the peer.
+    return {
+        name: value if _XFORWARD_VALUE.fullmatch(value) else "[UNAVAILABLE]"
+        for name, value in attributes.items()
+    }
+
+
+def plain_address(text: str) -> str | None:
+    """An IP address as people write it, even if it came through an IPv6 socket."""
+    try:
+        address = ipaddress.ip_address(text.partition("%")[0])
+    except ValueError:
+        return None
+    return str(getattr(address, "ipv4_mapped", None) or address)
+
+
+def printable_hostname(name: str) -> str:
+    return _NOT_IN_HOSTNAME.sub("?", name[:255])
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    address: str | None
+    """The peer's IP address, or the one that its PROXY header gave."""
+    trusted: bool
+    hello: str
+    protocol: str
+    """As RFC 3848 names it: SMTP, ESMTP, ESMTPS, LMTP or LMTPS."""
+    xforward: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def lmtp(self) -> bool:
+        return self.protocol.startswith("LMTP")
+
+    @property
+    def client_address(self) -> str | None:
+        """For the policy. A trusted peer relays for others, so its own address says nothing."""
+        if not self.trusted:
+            return self.address
+        told = self.xforward.get("ADDR", "").lower()
+        return plain_address(told.removeprefix("ipv6:")) if told else None
+
+    def xforward_commands(self, offered: str) -> Iterator[str]:
+        """Tells the downstream the same, in lines of at most 512 bytes."""
+        attributes = self.xforward
+        if not self.trusted and self.address:
+            attributes = {
+                "NAME": "[UNAVAILABLE]",
+                "ADDR": self._literal(),
+                "PROTO": self.protocol,
+                "HELO": self.hello,
+                "SOURCE": "REMOTE",
+            }
+        line = ""
+        for name in offered.split():
+            if name in attributes:
+                pair = f" {name}={attributes[name]}"
+                if len(line + pair) > 500:
+                    yield f"XFORWARD{line}"
+                    line = ""
+                line += pair
+        if line:
+            yield f"XFORWARD{line}"
+
+    def is_relay(self, top_received: bytes) -> bool:
+        """Whether the peer is one of the site's mail servers, which has recorded the hop."""
+        if not self.trusted:
+            return False
+        writers = _RECEIVED_BY.findall(top_received[:2000].lower())
+        return self.lmtp or bool(self.xforward) or self.hello.lower().encode() in writers
+
+    def received(self, hostname: str, queue_id: str) -> bytes:
+        """RFC 5321 4.4."""
+        seen = f" ([{self._literal()}])" if self.address else ""
+        return (
+            f"Received: from {self.hello}{seen}\r\n"
+            f"\tby {hostname} (ubefilter) with {self.protocol} id {queue_id};\r\n"
+            f"\t{formatdate(localtime=True)}\r\n"
+        ).encode()
+
+    def _literal(self) -> str:
+        address = self.address or ""
+        return f"IPv6:{address}" if ":" in address else address

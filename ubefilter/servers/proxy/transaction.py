@@ -1,0 +1,161 @@
+"""One message from MAIL to the last reply: what is refused here, judged, and passed on."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
+
+from ubefilter.mail.headers import split_message
+from ubefilter.policy.envelope import Envelope
+from ubefilter.policy.headers import stamp
+from ubefilter.policy.log import log
+from ubefilter.policy.verdict import Action
+from ubefilter.servers.proxy import replies
+from ubefilter.servers.proxy.arguments import Argument
+from ubefilter.servers.proxy.downstream import Downstream
+from ubefilter.servers.proxy.origin import MAX_HOPS, Origin
+from ubefilter.servers.proxy.plan import Plan
+from ubefilter.servers.proxy.relay import Relay
+from ubefilter.servers.proxy.replies import Reply
+from ubefilter.servers.proxy.spool import Spool, Spools
+from ubefilter.servers.proxy.stragglers import Stragglers
+from ubefilter.servers.worker import Worker
+
+
+@dataclass(frozen=True, slots=True)
+class Shared:
+    """What the transactions of one worker have in common."""
+
+    plan: Plan
+    worker: Worker
+    downstream: Downstream
+    spools: Spools
+    stragglers: Stragglers = field(default_factory=Stragglers)
+    open_by_client: Counter[str | None] = field(default_factory=Counter)
+
+
+class Transaction:
+    def __init__(
+        self, shared: Shared, origin: Origin, sender: Argument, promised: Container[str]
+    ) -> None:
+        """`promised` holds the downstream's extensions as the client was told them."""
+        self._promised = promised
+        self._shared, self._plan = shared, shared.plan
+        self._origin, self._sender = origin, sender
+        self._relay = Relay(shared.downstream, self._plan.forward.lmtp, origin, sender)
+        self._some_deferred = False
+        told = origin.xforward.get("IDENT", "")
+        self._queue_id = told if told.isalnum() else os.urandom(6).hex().upper()
+        shared.open_by_client[origin.address] += 1
+
+    @property
+    def recipient_count(self) -> int:
+        return len(self._relay.recipients)
+
+    async def begin(self) -> Reply:
+        if self._sender.size > self._plan.limits.message_bytes:
+            return replies.TOO_BIG
+        # Each holds one of the downstream's few connections.
+        already = self._shared.open_by_client[self._origin.address]
+        if not self._origin.trusted and already > self._plan.settings.client_transactions:
+            return replies.CLIENT_TOO_BUSY
+        reply = await self._relay.mail()
+        if not self._relay.broken and self._breaks_promise(self._sender):
+            return replies.OFFER_WITHDRAWN
+        return reply
+
+    async def add_recipient(self, recipient: Argument) -> Reply:
+        if self._relay.broken:
+            reply = replies.DOWNSTREAM_FAULT
+        elif not self._plan.serves(recipient):
+            reply = replies.RELAY_DENIED
+        elif self._breaks_promise(recipient):
+            reply = replies.OFFER_WITHDRAWN
+        elif self.recipient_count >= self._plan.limits.recipients or self._keep_apart(recipient):
+            reply = replies.TOO_MANY_RECIPIENTS
+        else:
+            reply = await self._relay.rcpt(recipient)
+        self._some_deferred |= not (reply.ok or reply.permanent)
+        return reply
+
+    def invite_data(self) -> Reply:
+        if self._relay.broken:
+            return replies.DOWNSTREAM_FAULT
+        if self.recipient_count:
+            return replies.SEND_DATA
+        # RFC 2033 4.2 demands the 503.
+        deferred = self._some_deferred and not self._origin.lmtp
+        return replies.NO_RECIPIENTS_YET if deferred else replies.NEED_RCPT
+
+    async def deliver(self, spool: Spool) -> list[Reply]:
+        """One reply for an SMTP client, and one for each recipient for an LMTP client."""
+        rejection = None if spool.refusal else self._filter(spool)
+        if refusal := rejection or spool.refusal:
+            answers = [refusal] * self.recipient_count
+        else:
+            answers = await self._relay.data(spool.blocks())
+        failure = next((answer for answer in answers if not answer.ok), None)
+        if failure and not rejection:
+            log(f"queue_id={self._queue_id} was not delivered to every recipient: {failure}")
+        return answers if self._origin.lmtp else [self._merge(answers)]
+
+    def close(self) -> None:
+        self._relay.close()
+        counts, address = self._shared.open_by_client, self._origin.address
+        counts[address] -= 1
+        if not counts[address]:
+            del counts[address]
+
+    def _breaks_promise(self, argument: Argument) -> bool:
+        lost = {name for name, _ in argument.parameters if name not in self._relay.offers}
+        return any(name in self._promised for name in lost)
+
+    def _keep_apart(self, recipient: Argument) -> bool:
+        if self._origin.lmtp or not self._relay.recipients:
+            return False
+        holds, sender = self._shared.stragglers.holds, self._sender.address
+        return holds(sender, recipient.address) or holds(sender, self._relay.recipients[0].address)
+
+    def _filter(self, spool: Spool) -> Reply | None:
+        """Return the policy's refusal, or leave the message in the spool as it is to go on.
+
+        This never waits, so a worker has only one whole message in memory at a time.
+        """
+        started = time.perf_counter()
+        plan, worker, raw = self._plan, self._shared.worker, spool.read()
+        fields, _ = split_message(raw, plan.limits.header_count)
+        hops = [value for name, value in fields if name == b"received"]
+        if len(hops) > MAX_HOPS:
+            spool.refuse(replies.LOOPING)
+            return None
+        envelope = Envelope(
+            client_address=self._origin.client_address,
+            sender=self._sender.address,
+            recipients=tuple(recipient.address for recipient in self._relay.recipients),
+            queue_id=self._queue_id,
+        )
+        # An LMTP client has queued the message already, and could only bounce it.
+        may_reject = not (plan.settings.tag_only or self._origin.lmtp)
+        verdict = worker.judge.judge(raw, envelope, may_reject)
+        if verdict.action is Action.QUARANTINE:  # There is no queue to hold it in.
+            verdict = replace(verdict, action=Action.TAG, withheld=Action.QUARANTINE)
+        worker.record(verdict, envelope, time.perf_counter() - started)
+        if verdict.reply:
+            return Reply(int(verdict.reply[:3]), verdict.reply[4:])
+        raw = stamp(raw, verdict, worker.judge.config.policy)
+        if not self._origin.is_relay(hops[0] if hops else b""):
+            raw = self._origin.received(plan.hostname, self._queue_id) + raw
+        spool.replace(raw)
+        return None
+
+    def _merge(self, answers: list[Reply]) -> Reply:
+        """The one reply for recipients who fared differently: a duplicate, never a loss."""
+        stragglers, sender = self._shared.stragglers, self._sender.address
+        alike = len({answer.code // 100 for answer in answers}) == 1
+        for recipient, answer in zip(self._relay.recipients, answers, strict=True):
+            if alike and (answer.ok or answer.permanent):
+                stragglers.discard(sender, recipient.address)
+            elif not (alike or answer.ok or self._relay.broken):
+                stragglers.add(sender, recipient.address)
+        return answers[0] if alike else replies.PARTLY_DELIVERED
