@@ -65,6 +65,7 @@ class Bitsets:
 
         occupied = np.zeros(words.sum(), dtype=self._word)
         np.add.at(occupied, word_of, bit_of)
+        self._size = occupied.nbytes
         self.everything = self.subset(int.from_bytes(occupied.tobytes(), "little"))
 
     def having(self, feature: int) -> Rows:
@@ -86,5 +87,4 @@ class Bitsets:
         return counts
 
     def _as_words(self, rows: Rows) -> NDArray[np.uint64]:
-        size = len(self._words) * self._word.itemsize
-        return np.frombuffer(rows.to_bytes(size, "little"), dtype=self._word)
+        return np.frombuffer(rows.to_bytes(self._size, "little"), self._word)

@@ -124,11 +124,14 @@ def _prune_node(node: _Node, data: Bitsets, pessimist: Pessimist) -> None:
         smaller, larger = larger, smaller
     assert smaller.estimate is not None and larger.estimate is not None
     as_is = smaller.estimate + larger.estimate
-    if_raised = larger.estimate + sum(
-        pessimist.errors(leaf.subset + data.subset(rows)) - pessimist.errors(leaf.subset)
-        for leaf, rows in _descend(larger, smaller.subset.rows, data)
-        if not leaf.children
-    )
+    if_raised = larger.estimate
+    for leaf, rows in _descend(larger, smaller.subset.rows, data):
+        if not leaf.children:
+            if_raised += pessimist.errors(leaf.subset + data.subset(rows))
+            if_raised -= pessimist.errors(leaf.subset)
+            # More rows never lower an estimate, so raising has lost once it falls behind.
+            if if_raised > as_is + SIMPLICITY_BONUS:
+                break
     if as_leaf <= min(as_is, if_raised) + SIMPLICITY_BONUS:
         node.make_leaf()
         node.estimate = as_leaf

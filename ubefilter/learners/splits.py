@@ -1,7 +1,7 @@
 """C4.5's choice of a test, by gain ratio among the tests of at least average gain."""
 
 from dataclasses import dataclass
-from math import log
+from math import log, log1p
 
 import numpy as np
 
@@ -13,6 +13,9 @@ EPSILON = 1e-6
 GAIN_SLACK = 1e-3 * log(2)
 """A test may fall this far below the average gain: a thousandth of a bit, in nats."""
 _TINY = 1e-300
+# Products with these do in one call what would take several, and calls are most of the cost.
+_SPREAD = np.array([[1, 0], [0, 1], [1, 1], [-1, 0], [0, -1], [-1, -1]], dtype=np.float64)
+_GAIN = np.array([1, 1, -1, 1, 1, -1], dtype=np.float64)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,8 +28,9 @@ class Branch:
 
 def entropy(ham: float, spam: float) -> float:
     """The entropy of the class in nats, times the weight."""
-    total = ham + spam
-    return sum(part * log(total / part) for part in (ham, spam) if part > 0)
+    if not ham or not spam:
+        return 0.0
+    return ham * log1p(spam / ham) + spam * log1p(ham / spam)
 
 
 def best_feature(branch: Branch, min_leaf_weight: float) -> int | None:
@@ -41,15 +45,14 @@ def best_feature(branch: Branch, min_leaf_weight: float) -> int | None:
         return None
 
     # Rows: ham, spam and both with the feature, then the same three without it.
-    table = np.empty((6, len(allowed)))
-    branch.counts.take(allowed, axis=1, out=table[:2], mode="clip")
-    having.take(allowed, out=table[2], mode="clip")
-    np.subtract([[subset.ham], [subset.spam], [total]], table[:3], out=table[3:])
+    table = _SPREAD.dot(branch.counts.take(allowed, axis=1))
+    table[3] += subset.ham
+    table[4] += subset.spam
+    table[5] += total
     np.maximum(table, _TINY, out=table)
     table *= np.log(table)
-    ham, spam, sizes = table[:3] + table[3:]
-    gain = entropy(subset.ham, subset.spam) + ham + spam - sizes
-    ratio = gain / (total * log(total) - sizes)
+    gain = _GAIN.dot(table) + entropy(subset.ham, subset.spam)
+    ratio = gain / (total * log(total) - table[2] - table[5])
     ratio *= gain >= max(gain.sum() / len(gain) - GAIN_SLACK * total, EPSILON)
 
     best = ratio[ratio.argmax()]
