@@ -29,8 +29,13 @@ _FORMATTING = re.compile(
     r"<(/?)(?:a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])", re.IGNORECASE
 )
 _BLOCK = re.compile(r"<(?=br|div|/div|p\b|/p\b|t[dh]\b|li\b|/?h\d|hr|option)", re.IGNORECASE)
-# The parser compares each attribute of a tag with all the earlier ones.
-_CROWDED_TAG = re.compile(r"""<[a-zA-Z](?:[^\s/>"'<]*+(?:"[^"]*+"|'[^']*+'|[\s/"'<]++)){999}""")
+# The parser compares each attribute of a tag with all the earlier ones, so a long part is
+# read only up to the first tag that has hundreds.
+_UNCROWDED = re.compile(
+    r"""(?:[^<]++|<!--.*?(?:-->|\Z)|<(?!/?[a-zA-Z])
+        |<(?>[^\s/>=]++|=\s*+(?:"[^"]*+"|'[^']*+')?|[\s/]++){1,999}+>)*+""",
+    re.VERBOSE | re.DOTALL,
+)
 _MEDIA_RULE = re.compile(r"@media[^{}@]*+\{(?:[^{}@]*+\{[^{}]*+\})*+")
 _RULE = re.compile(r"(?:^|(?<=\}))([^{}]*+)\{([^{}]*+)\}")
 _SELECTOR = re.compile(r"[a-zA-Z]*[.#][a-zA-Z_][\w-]*", re.ASCII)
@@ -41,32 +46,32 @@ class Page:
     visible: str
     hidden: str
     links: list[str]
-    markup: str
+    tags: int
 
 
 def read_html(html: str, max_tags: int = MAX_TAGS) -> Page:
-    tree = LexborHTMLParser(_BLOCK.sub(" <", _tame(html, max_tags)))
+    tags = html.count("<")
+    tree = LexborHTMLParser(_BLOCK.sub(" <", _tame(html, tags, max_tags)))
     sheet = "".join(node.text() for node in tree.tags("style"))
     tree.strip_tags(["style", "script"], recursive=True)
     body = tree.body
     if body is None:
-        return Page("", "", [], "")
+        return Page("", "", [], tags)
     _apply_sheet(body, sheet)
     hidden = _remove_hidden(body)
     links = [
         node.attrs.get("href") or node.attrs.get("src") or ""
         for node in body.css("[href],[src]")[:MAX_LINKS]
     ]
-    return Page(body.text(), " ".join(hidden), links, tree.html or "")
+    return Page(body.text(), " ".join(hidden), links, tags)
 
 
-def _tame(html: str, max_tags: int) -> str:
+def _tame(html: str, tags: int, max_tags: int) -> str:
     """The part cut and rewritten so that parsing it takes bounded time."""
-    tags = html.count("<")
     if tags > max_tags:
         html = "<".join(html.split("<", max_tags + 1)[:-1])
-    if len(html) > 50_000 and (crowded := _CROWDED_TAG.search(html)):
-        html = html[: crowded.start()]
+    if len(html) > 50_000 and (uncrowded := _UNCROWDED.match(html)):
+        html = uncrowded[0]
     return _FORMATTING.sub(r"<\1span", html) if tags > MAX_TAGS_AS_WRITTEN else html
 
 

@@ -1,0 +1,116 @@
+"""What counts in a message: the parts that its sender wrote, as normalised text."""
+
+import re
+from dataclasses import dataclass
+
+from ubefilter.features.settings import FeatureSettings
+from ubefilter.features.text import opening
+from ubefilter.mail.headers import strip_subject_tags
+from ubefilter.mail.html import MAX_TAGS, read_html
+from ubefilter.mail.message import Message
+
+# Chosen lists, so that no filter's verdict and no mark of delivery or storage can count.
+# Received is left out whole: a stored message can't say which of its hops were local.
+# List-Id, Sender and To are left out too, as spam sent through a list inherits its good name.
+VALUE_COUNTS = frozenset(
+    b"from reply-to message-id in-reply-to x-mailer user-agent organization content-type "
+    b"content-transfer-encoding content-disposition content-language mime-version x-priority "
+    b"x-msmail-priority x-mimeole importance auto-submitted feedback-id".split()
+)
+PRESENCE_COUNTS = VALUE_COUNTS | frozenset(
+    b"to cc subject date references sender list-id list-unsubscribe list-unsubscribe-post "
+    b"precedence dkim-signature".split()
+)
+
+MAX_HEADERS = 50
+MAX_VALUE_CHARS = 80
+MAX_SUBJECT_CHARS = 200
+MAX_HIDDEN_CHARS = 500
+MAX_LINK_HOSTS = 20
+MAX_ATTACHMENTS = 10
+MAX_TEXT_PARTS = 20
+# With less visible text than this, the alternative that clients pass over is worth a look.
+SCANT_CHARS = 200
+
+_HOST = re.compile(r"://(?:[^\s/@]{0,100}@)?([\w.-]{1,100})")
+_SIGNER = re.compile(rb"[\s;][ds]=[\w.-]{1,80}")
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    subject: str
+    text: str
+    """What the reader sees of the body."""
+    hidden: str
+    headers: list[tuple[str, str]]
+    header_names: list[str]
+    link_hosts: list[str]
+    attachments: list[str]
+    """Media types, and the endings of file names."""
+
+
+def extract(message: Message, settings: FeatureSettings) -> Content:
+    text, hidden, links = _body(message, settings.text_chars)
+    fields = [field for field in message.fields if field[0] in PRESENCE_COUNTS][:MAX_HEADERS]
+    hosts = _HOST.findall(links.lower()) if "://" in links else []
+    return Content(
+        subject=_subject(message, settings),
+        text=text,
+        hidden=hidden,
+        headers=_headers(message, fields),
+        # A filter that tags a message with no subject adds the field.
+        header_names=[name.decode() for name, _ in fields if name != b"subject"],
+        link_hosts=list(dict.fromkeys(hosts))[:MAX_LINK_HOSTS],
+        attachments=[
+            opening(f"{each.media_type} {_ending(each.file_name)}", MAX_VALUE_CHARS).lower()
+            for each in message.attachments[:MAX_ATTACHMENTS]
+        ],
+    )
+
+
+def _subject(message: Message, settings: FeatureSettings) -> str:
+    subject = opening(message.header(b"subject"), 2 * MAX_SUBJECT_CHARS)
+    for tag in settings.subject_tags:
+        subject = subject.replace(opening(tag, MAX_SUBJECT_CHARS), "")
+    return " ".join(strip_subject_tags(subject).split())[:MAX_SUBJECT_CHARS]
+
+
+def _headers(message: Message, fields: list[tuple[bytes, bytes]]) -> list[tuple[str, str]]:
+    headers = []
+    for name, value in fields:
+        if name in VALUE_COUNTS:
+            headers.append((name.decode(), opening(message.decode(value), MAX_VALUE_CHARS)))
+        elif name == b"dkim-signature":
+            tags = _SIGNER.findall(value, 0, 1000)
+            headers.append(("dkim-signature", " ".join(tag[1:].decode() for tag in tags[:2])))
+    return headers
+
+
+def _body(message: Message, length: int) -> tuple[str, str, str]:
+    """The visible text, the hidden text, and text that holds the links."""
+    text, hidden, links, passed_over = "", [], [], []
+    tags_left = MAX_TAGS
+    for part in message.texts[:MAX_TEXT_PARTS]:
+        if len(text) >= length:
+            break
+        if not part.is_shown:
+            passed_over.append(part.text)
+            continue
+        visible = part.text
+        if part.is_html:
+            page = read_html(part.text, max(tags_left, MAX_TAGS // MAX_TEXT_PARTS))
+            tags_left -= page.tags
+            visible = page.visible
+            hidden.append(page.hidden)
+            links += page.links
+        # An mbox may have quoted these lines, and not every reader can undo that.
+        text = f"{text} {opening(visible.replace('>From ', 'From '), length)}".strip()
+    if len(text) < SCANT_CHARS:
+        hidden += passed_over
+    text = text[:length]
+    return text, opening(" ".join(hidden), MAX_HIDDEN_CHARS), " ".join([*links, text])
+
+
+def _ending(file_name: str) -> str:
+    _, dot, ending = file_name.rpartition(".")
+    return dot + ending[:8] if dot else ""

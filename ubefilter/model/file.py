@@ -1,0 +1,143 @@
+"""The model file: a ZIP of one JSON document and plain arrays. Loading it runs no code."""
+
+import dataclasses
+import hashlib
+import io
+import math
+import os
+import stat
+import typing
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ubefilter.config.costs import Costs
+from ubefilter.errors import UbefilterError
+from ubefilter.features.settings import FeatureSettings
+from ubefilter.files import write_atomically
+from ubefilter.model.choice import Vertex
+from ubefilter.model.gram_scorer import GramScorer
+from ubefilter.model.model import Model, Provenance
+from ubefilter.model.scorer import Scorer, require
+from ubefilter.model.term_scorers import KernelScorer, LinearScorer, RuleScorer, TreeScorer
+
+FORMAT_VERSION = 1
+MAX_MODEL_BYTES = 512 * 1024 * 1024
+MANIFEST = "model.json"
+
+_KINDS: dict[str, Any] = {
+    each.kind: each for each in (GramScorer, LinearScorer, TreeScorer, RuleScorer, KernelScorer)
+}
+
+
+class _Version(msgspec.Struct):
+    format_version: int
+
+
+class _Manifest(_Version):
+    features: FeatureSettings
+    costs: Costs
+    provenance: Provenance
+    hull: list[dict[str, Any]]
+    scorers: list[dict[str, Any]]
+
+
+def save_model(model: Model, path: Path) -> Model:
+    """Write the model atomically, and return it as it will load."""
+    content = encode_model(model)
+    saved = _decode(content)
+    write_atomically(path, content)
+    return dataclasses.replace(saved, created=path.stat().st_mtime)
+
+
+def load_model(path: Path) -> Model:
+    try:
+        # Not blocking, so that a pipe named by mistake is refused rather than waited on.
+        with open(path, "rb", opener=lambda name, how: os.open(name, how | os.O_NONBLOCK)) as file:
+            status = os.fstat(file.fileno())
+            is_plausible = stat.S_ISREG(status.st_mode) and status.st_size <= MAX_MODEL_BYTES
+            content = file.read() if is_plausible else b""
+    except OSError as error:
+        raise UbefilterError(f"cannot read the model {path}: {error.strerror}.") from error
+    try:
+        return dataclasses.replace(_decode(content), created=status.st_mtime)
+    except _NewerFormat as newer:
+        raise UbefilterError(
+            f"{path} has model format {newer}, which is newer than this ubefilter's "
+            f"({FORMAT_VERSION}).\nUpgrade ubefilter, or train the model again with this one."
+        ) from newer
+    except Exception as error:  # A damaged byte can surface as almost any exception.
+        raise UbefilterError(
+            f"{path} is truncated, damaged or not a ubefilter model ({error}).\n"
+            "Copy it again, or make a new one with `ubefilter train`."
+        ) from error
+
+
+def encode_model(model: Model) -> bytes:
+    arrays: dict[str, bytes] = {}
+    scorers = []
+    for number, scorer in enumerate(model.scorers):
+        values: dict[str, Any] = {"kind": scorer.kind}
+        for name in _field_types(type(scorer)):
+            if isinstance(value := getattr(scorer, name), np.ndarray):
+                np.save(stream := io.BytesIO(), value, allow_pickle=False)
+                arrays[f"{number}/{name}.npy"] = stream.getvalue()
+            else:
+                values[name] = value
+        scorers.append(values)
+    hull = [dataclasses.asdict(vertex) for vertex in model.hull]
+    manifest = _Manifest(
+        FORMAT_VERSION, model.features, model.costs, model.provenance, hull, scorers
+    )
+    members = {MANIFEST: msgspec.json.format(msgspec.json.encode(manifest), indent=1), **arrays}
+    with zipfile.ZipFile(output := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content)
+    return output.getvalue()
+
+
+class _NewerFormat(Exception):
+    pass
+
+
+def _decode(content: bytes) -> Model:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        require(sum(each.file_size for each in archive.infolist()) <= MAX_MODEL_BYTES, "size")
+        text = archive.read(MANIFEST)
+        if (version := msgspec.json.decode(text, type=_Version).format_version) > FORMAT_VERSION:
+            raise _NewerFormat(version)
+        manifest = msgspec.json.decode(text, type=_Manifest)
+        scorers = tuple(
+            _decode_scorer(archive, number, values)
+            for number, values in enumerate(manifest.scorers)
+        )
+    hull = tuple(map(_decode_vertex, manifest.hull))
+    require(hull and hull[-1].slope_min == 0, "hull")
+    require(all(0 <= vertex.scorer < len(scorers) for vertex in hull), "scorer numbers")
+    model_id = hashlib.sha256(content).hexdigest()[:12]
+    return Model(manifest.features, hull, scorers, manifest.costs, manifest.provenance, model_id)
+
+
+def _decode_vertex(values: dict[str, Any]) -> Vertex:
+    # JSON has no infinity; it is written as null.
+    slopes = {key: math.inf for key in ("slope_min", "slope_max") if values[key] is None}
+    return msgspec.convert(values | slopes, Vertex)
+
+
+def _decode_scorer(archive: zipfile.ZipFile, number: int, values: dict[str, Any]) -> Scorer:
+    kind = _KINDS[values["kind"]]
+    fields: dict[str, Any] = {}
+    for name, field_type in _field_types(kind).items():
+        if name in values:
+            fields[name] = msgspec.convert(values[name], field_type)
+        else:
+            stream = io.BytesIO(archive.read(f"{number}/{name}.npy"))
+            fields[name] = np.lib.format.read_array(stream, allow_pickle=False)
+    return typing.cast(Scorer, kind(**fields))
+
+
+def _field_types(kind: Any) -> dict[str, Any]:
+    return {field.name: field.type for field in dataclasses.fields(kind)}

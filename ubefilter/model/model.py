@@ -1,0 +1,84 @@
+"""A trained model: every classifier on the hull, and what is needed to pick and run one."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ubefilter.config.costs import Costs
+from ubefilter.config.limits import Limits
+from ubefilter.features.document import Document
+from ubefilter.features.settings import FeatureSettings
+from ubefilter.model.choice import Choice, Vertex, choose, overlay
+from ubefilter.model.explanation import Explanation
+from ubefilter.model.scorer import Scorer
+
+REQUIRED = 5.0
+"""The score from which a message is flagged, as in SpamAssassin."""
+
+_NO_COSTS = Costs()
+_DEFAULT_LIMITS = Limits()
+
+
+@dataclass(frozen=True, slots=True)
+class Provenance:
+    """What a model was made from. It has no date, so the same mail and seed give the same file."""
+
+    ham: int
+    spam: int
+    validation_ham: int
+    validation_spam: int
+    candidates: int
+    recipe: str
+    """The recipe, as JSON."""
+    version: str
+    is_starter: bool = False
+
+    @property
+    def spam_rate(self) -> float:
+        return self.spam / (self.ham + self.spam)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    features: FeatureSettings
+    hull: tuple[Vertex, ...]
+    scorers: tuple[Scorer, ...]
+    costs: Costs
+    provenance: Provenance
+    id: str = ""
+    """The start of the file's SHA-256; empty until the model is saved."""
+    created: float = 0.0
+    """When the file was written."""
+
+    @property
+    def is_starter(self) -> bool:
+        return self.provenance.is_starter
+
+    def choose(self, costs: Costs = _NO_COSTS) -> Choice:
+        """The vertices for these costs. Unset keys fall back on the model's own."""
+        return choose(self.hull, overlay(self.costs, costs), self.provenance.spam_rate)
+
+    def prepare(self, vertices: Iterable[Vertex]) -> None:
+        """Build the scoring tables now, so that forked workers share them."""
+        for vertex in vertices:
+            self.scorers[vertex.scorer].prepare()
+
+    def read(self, raw: bytes, limits: Limits = _DEFAULT_LIMITS) -> Document:
+        return Document(raw, self.features, limits)
+
+    def score(self, document: Document, vertex: Vertex) -> float:
+        """Higher is spammier; the vertex flags from REQUIRED up."""
+        margin = (self.scorers[vertex.scorer].score(document) - vertex.threshold) * vertex.scale
+        # The trivial classifiers still rank mail, within their own side of the line.
+        if vertex.flags_nothing:
+            return (REQUIRED - 0.1) * _squash(margin)
+        if vertex.flags_everything:
+            return REQUIRED * (1 + _squash(margin))
+        return REQUIRED + margin
+
+    def explain(self, document: Document, vertex: Vertex) -> Explanation:
+        return self.scorers[vertex.scorer].explain(document).scaled(vertex.scale)
+
+
+def _squash(margin: float) -> float:
+    return 0.5 + math.atan(margin / REQUIRED) / math.pi

@@ -1,0 +1,30 @@
+"""What every exported classifier offers."""
+
+from typing import ClassVar
+
+from ubefilter.features.document import Document
+from ubefilter.model.explanation import Explanation
+
+
+class Scorer:
+    """A subclass is a dataclass of arrays and JSON values, which is all that the file stores.
+
+    Its `__post_init__` checks that they fit together, so a model that loads also scores.
+    """
+
+    kind: ClassVar[str]
+
+    def prepare(self) -> None:
+        """Build now whatever `score` would build on first use."""
+
+    def score(self, document: Document) -> float:
+        """Higher is spammier."""
+        raise NotImplementedError
+
+    def explain(self, document: Document) -> Explanation:
+        raise NotImplementedError
+
+
+def require(condition: object, what: str) -> None:
+    if not condition:
+        raise ValueError(f"inconsistent {what}")
