@@ -16,3 +16,7 @@ class TrainingSettings(Section, frozen=True):
     """Processes to train with; unset, one for each core."""
     scheduler: str | None = None
     """A Dask scheduler to run the comparison on."""
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and not 1 <= self.jobs <= 1024:
+            raise ValueError(f"the number of jobs must be from 1 to 1024, not {self.jobs}.")

@@ -65,6 +65,7 @@ class View:
 VIEWS = (
     View("grams", "text", _grams, 19),
     View("words", "text", _words, 18),
+    View("subject", "subject", _grams, 16),
     View("headers", "headers", _grams, 18),
     View("hidden", "hidden", _grams, 16, accuses_only=True),
 )
@@ -86,6 +87,7 @@ def sources(content: Content) -> dict[str, bytes]:
             lines.append(f"{name}:{' '.join(values)}")
     texts = {
         "text": f"{content.subject}\n{content.text}",
+        "subject": content.subject,
         "headers": "\n".join(lines),
         "hidden": content.hidden,
     }

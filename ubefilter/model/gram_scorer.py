@@ -101,6 +101,6 @@ def _pieces(source: str, data: bytes) -> Iterator[tuple[str, int, int]]:
                 len(data[: line.end()].rstrip()),
             )
         else:
-            place = "hidden" if source == "hidden" else "body" if number else "subject"
+            place = source if source != "text" else "body" if number else "subject"
             for piece in _PIECE.finditer(data, *line.span()):
                 yield place, *piece.span()

@@ -20,6 +20,23 @@ _DEFAULT_LIMITS = Limits()
 
 
 @dataclass(frozen=True, slots=True)
+class Variant:
+    """One way to fit a learner. A Threshold fit serves every ratio, so it has none."""
+
+    learner: str
+    method: str
+    cost_ratio: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Anchor:
+    """Puts the scores of different fits on one scale, where a threshold can pass between them."""
+
+    centre: float
+    unit: float
+
+
+@dataclass(frozen=True, slots=True)
 class Provenance:
     """What a model was made from. It has no date, so the same mail and seed give the same file."""
 
@@ -30,8 +47,12 @@ class Provenance:
     candidates: int
     recipe: str
     """The recipe, as JSON."""
+    fits: tuple[tuple[Variant, Anchor], ...]
+    """How each scorer was made, so that it can be refitted on more mail."""
     version: str
     is_starter: bool = False
+    notes: tuple[str, ...] = ()
+    """Weaknesses of the validation that the admin should know of."""
 
     @property
     def spam_rate(self) -> float:

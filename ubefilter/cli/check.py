@@ -1,0 +1,96 @@
+"""`ubefilter check`: the verdict that a daemon would give each message."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ubefilter.cli import options
+from ubefilter.errors import UbefilterError
+from ubefilter.mail.mailboxes import StoredMessage, read_path, read_stream
+from ubefilter.mail.tally import Tally, printable
+from ubefilter.model.explanation import Explanation
+from ubefilter.model.file import load_model
+from ubefilter.model.locate import model_path
+from ubefilter.policy.judge import Judge
+from ubefilter.policy.verdict import Verdict, display_score
+
+_HEADINGS = {
+    "weights": "what weighed most (+ spam, - good)",
+    "path": "the path through the tree",
+    "rule": "the first rule that matched",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths",
+        nargs="+",
+        metavar="PATH",
+        help="a message file, a folder of them, an mbox or a Maildir; - for standard input",
+    )
+    options.add_model(parser)
+    options.add_json(parser)
+    parser.add_argument("--explain", action="store_true", help="show what decided each verdict")
+
+
+def run(args: argparse.Namespace) -> int:
+    config = options.configure(args)
+    judge = Judge(load_model(model_path(config)), config)
+    show = _as_json if args.json else _as_text
+    tally, count = Tally(), 0
+    for message in _messages(args.paths, tally):
+        count += 1
+        verdict, explanation = judge.judge(message.raw), None
+        if verdict.error:
+            print(f"{printable(message.source)}: {printable(verdict.error)}", file=sys.stderr)
+        if args.explain and verdict.vertex is not None:
+            document = judge.model.read(message.raw, config.limits)
+            explanation = judge.model.explain(document, verdict.vertex)
+        sys.stdout.write(show(message.source, verdict, explanation) + "\n")
+    for line in tally.lines():
+        print(line, file=sys.stderr)
+    if not count:
+        raise UbefilterError(f"there are no messages in {printable(', '.join(args.paths))}.")
+    return 0
+
+
+def _messages(paths: list[str], tally: Tally) -> Iterator[StoredMessage]:
+    for path in paths:
+        if path == "-":
+            yield from read_stream(sys.stdin.buffer, "-", tally)
+        else:
+            yield from read_path(Path(path), tally)
+
+
+def _as_json(source: str, verdict: Verdict, explanation: Explanation | None) -> str:
+    result: dict[str, Any] = {
+        "source": source,
+        "score": verdict.score,
+        "action": verdict.action,
+        "reason": verdict.reason,
+        "model": verdict.model_id,
+        "classifier": verdict.vertex and verdict.vertex.classifier,
+    }
+    if explanation is None:
+        return json.dumps(result)
+    return json.dumps(result | {"explanation": asdict(explanation)})
+
+
+def _as_text(source: str, verdict: Verdict, explanation: Explanation | None) -> str:
+    score = "-" if verdict.score is None else display_score(verdict.score)
+    line = f"{verdict.action:<7} {score:>6}  {verdict.reason}  {printable(source)}"
+    if explanation is None or verdict.vertex is None:
+        return line
+    lines = [line, f"  {verdict.vertex.classifier}, {_HEADINGS[explanation.kind]}:"]
+    for each in explanation.evidence:
+        mark = (
+            ("has" if each.present else "lacks") if each.weight is None else f"{each.weight:+.2f}"
+        )
+        lines.append(f"  {mark:>7}  {each.place}: {printable(each.text[:80])}")
+    if not explanation.evidence:
+        lines.append("    nothing in particular; this is the classifier's default")
+    return "\n".join(lines)

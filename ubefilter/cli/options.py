@@ -1,0 +1,62 @@
+"""Flags that several commands share, and how they override the configuration."""
+
+import argparse
+from pathlib import Path
+
+from msgspec.structs import asdict, replace
+
+from ubefilter.config.costs import Costs
+from ubefilter.config.site import Config, load_config
+from ubefilter.config.training import TrainingSettings
+from ubefilter.errors import UbefilterError
+from ubefilter.model.choice import overlay
+
+_COST_FLAGS = {
+    "cost_ratio": ("R", "a good message tagged costs as much as R spam missed (default: 9)"),
+    "reject_cost_ratio": ("R", "the same for a good message rejected (default: never reject)"),
+    "spam_rate": ("P", "share of spam in incoming mail, 0 to 1 (default: the training mail's)"),
+    "max_fp_rate": ("F", "in place of a cost ratio: tag at most this share of good mail"),
+}
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", type=Path, help="default: the active model, else the starter")
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def add_costs(parser: argparse.ArgumentParser) -> None:
+    for key, (metavar, text) in _COST_FLAGS.items():
+        parser.add_argument(f"--{key.replace('_', '-')}", type=float, metavar=metavar, help=text)
+
+
+def add_mailboxes(parser: argparse.ArgumentParser) -> None:
+    for flag, kind in (("--ham", "good mail"), ("--spam", "spam")):
+        parser.add_argument(
+            flag,
+            type=Path,
+            action="extend",
+            nargs="+",
+            metavar="PATH",
+            help=f"{kind}: a message file, a folder of them, an mbox or a Maildir; repeatable",
+        )
+
+
+def configure(args: argparse.Namespace) -> Config:
+    """The configuration file, with whichever of these flags the command has laid over it."""
+    config = load_config(args.config)
+    given = {key: value for key, value in vars(args).items() if value is not None}
+    training = {key: tuple(given[key]) for key in ("ham", "spam") if key in given}
+    training |= {key: given[key] for key in ("recipe", "jobs", "scheduler") if key in given}
+    try:
+        costs = Costs(**{key: given[key] for key in _COST_FLAGS if key in given})
+        return replace(
+            config,
+            model=given.get("model", config.model),
+            costs=overlay(config.costs, costs),
+            training=TrainingSettings(**asdict(config.training) | training),
+        )
+    except ValueError as error:
+        raise UbefilterError(str(error)) from error

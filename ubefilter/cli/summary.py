@@ -1,0 +1,101 @@
+"""A model's hull and choice, printed for people or as JSON."""
+
+import json
+import math
+import sys
+import textwrap
+from dataclasses import asdict
+from typing import Any
+
+from ubefilter.model.advice import expected_errors, warnings, why
+from ubefilter.model.choice import Choice, Vertex
+from ubefilter.model.model import Model
+
+WIDTH = 96
+
+
+def describe(model: Model, choice: Choice | None = None) -> list[str]:
+    choice = choice or model.choose()
+    provenance, costs = model.provenance, choice.costs
+    lines = [
+        f"Model {model.id}, trained on {provenance.ham:,} good messages and "
+        f"{provenance.spam:,} spam.",
+        f"Spam rate: {choice.spam_rate:.1%}."
+        if choice.spam_rate != provenance.spam_rate
+        else f"Spam rate: {choice.spam_rate:.1%}, as in the training mail. If your incoming mail "
+        "differs, give --spam-rate.",
+        "",
+    ]
+    basis = "" if costs.cost_ratio is None else f" at cost ratio {costs.cost_ratio:g}"
+    lines += _point(model, choice, choice.tag, f"Tagging{basis}", "flagged", costs.max_fp_rate)
+    if choice.reject is None:
+        lines += ["Rejecting: off. Give --reject-cost-ratio to turn it on.", ""]
+    else:
+        heading = f"Rejecting at cost ratio {costs.reject_cost_ratio:g}"
+        lines += _point(model, choice, choice.reject, heading, "rejected", None)
+    lines.append(
+        f"The figures come from {provenance.validation_ham:,} good messages and "
+        f"{provenance.validation_spam:,} spam, each scored by a classifier that was neither "
+        "trained nor chosen on it. Each end of a range is a 95% bound."
+    )
+    for warning in warnings(model, choice):
+        lines += ["", f"WARNING: {warning}"]
+    return [part for line in lines for part in _wrap(line)]
+
+
+def _point(
+    model: Model, choice: Choice, vertex: Vertex, heading: str, verb: str, limit: float | None
+) -> list[str]:
+    details = [why(model, vertex, choice.spam_rate, limit), *expected_errors(vertex, verb)]
+    heading = f"{heading}: {vertex.classifier}, {vertex.description}."
+    return [heading, *(f"  {line}" for line in details), ""]
+
+
+def _wrap(line: str) -> list[str]:
+    indent = line[: len(line) - len(line.lstrip())]
+    return textwrap.wrap(line, WIDTH, subsequent_indent=indent, break_on_hyphens=False) or [""]
+
+
+def as_json(model: Model, choice: Choice | None = None) -> dict[str, Any]:
+    choice = choice or model.choose()
+    provenance = model.provenance
+    return {
+        "model": model.id,
+        "messages": {"ham": provenance.ham, "spam": provenance.spam},
+        "validation": {"ham": provenance.validation_ham, "spam": provenance.validation_spam},
+        "candidates": provenance.candidates,
+        "cost_ratio": choice.costs.cost_ratio,
+        "reject_cost_ratio": choice.costs.reject_cost_ratio,
+        "max_fp_rate": choice.costs.max_fp_rate,
+        "spam_rate": choice.spam_rate,
+        "hull": [
+            {
+                "classifier": vertex.classifier,
+                "fp_rate": vertex.fp_rate,
+                "tp_rate": vertex.tp_rate,
+                "slope_min": finite(vertex.slope_min),
+                "slope_max": finite(vertex.slope_max),
+            }
+            for vertex in model.hull
+        ],
+        "tag": _vertex_json(choice.tag),
+        "reject": choice.reject and _vertex_json(choice.reject),
+        "warnings": warnings(model, choice),
+    }
+
+
+def _vertex_json(vertex: Vertex) -> dict[str, Any]:
+    names = {"classifier": vertex.classifier, "description": vertex.description}
+    return names | asdict(vertex.estimate)
+
+
+def finite(value: float) -> float | None:
+    """JSON has no infinity and no NaN."""
+    return value if math.isfinite(value) else None
+
+
+def print_summary(model: Model, in_json: bool) -> None:
+    """With JSON on stdout, the plain words still reach the admin on stderr."""
+    print("\n".join(describe(model)), file=sys.stderr if in_json else sys.stdout)
+    if in_json:
+        print(json.dumps(as_json(model)))

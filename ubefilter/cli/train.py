@@ -1,0 +1,43 @@
+"""`ubefilter train`: compare classifiers on the site's mail, and write a model."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from ubefilter.cli import options
+from ubefilter.cli.summary import print_summary
+from ubefilter.files import require_writable
+from ubefilter.mail.labelled import LabelledMail
+from ubefilter.model.file import save_model
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_mailboxes(parser)
+    parser.add_argument("--out", type=Path, required=True, metavar="MODEL", help="file to write")
+    options.add_costs(parser)
+    parser.add_argument("--recipe", type=Path, metavar="FILE", help="what to compare (TOML)")
+    parser.add_argument("--jobs", type=int, metavar="N", help="processes (default: one a core)")
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    config = options.configure(args)
+    require_writable(args.out)
+    settings = config.training
+    mail = LabelledMail(settings.ham, settings.spam)
+
+    # These take seconds to import, which --help and a mistyped flag should not wait for.
+    from ubefilter.trainer.corpus import read_corpus
+    from ubefilter.trainer.site import site_recipe
+    from ubefilter.trainer.training import MIN_MESSAGES, train
+    from ubefilter.trainer.workers import Workers
+
+    recipe, workers = site_recipe(config), Workers(settings.jobs)
+    corpus = read_corpus(mail, recipe.features, config.limits, workers)
+    print("\n".join(mail.summary()), file=sys.stderr)
+    mail.require(MIN_MESSAGES, "training")
+    outcome = train(corpus, recipe, config.costs, workers, (*settings.ham, *settings.spam))
+    model = save_model(outcome.model, args.out)
+    print(f"wrote {args.out}", file=sys.stderr)
+    print_summary(model, args.json)
+    return 0

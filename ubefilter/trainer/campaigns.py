@@ -1,0 +1,44 @@
+"""Finding the copies of one campaign, which differ in little but a name or a link."""
+
+import numpy as np
+
+from ubefilter.features.grams import BOUNDS
+from ubefilter.learners.base import Indices, Matrix
+
+BINS = 64
+BAND = 8
+RESEMBLANCE = 0.8
+"""The share of their text's n-grams that two copies have in common, at least."""
+
+
+def find_campaigns(slots: Matrix) -> Indices:
+    """For each row, the first row of which it is a near copy: itself, if there is none.
+
+    A row is compared with first copies only, so a long thread does not chain into one campaign.
+    """
+    campaigns = np.arange(slots.shape[0])
+    sketches = _sketches(slots)
+    first_with: dict[tuple[int, bytes], int] = {}
+    for row, sketch in enumerate(sketches):
+        bands = [(at, sketch[at : at + BAND].tobytes()) for at in range(0, BINS, BAND)]
+        for first in sorted({first_with[band] for band in bands if band in first_with}):
+            if np.mean(sketch == sketches[first]) >= RESEMBLANCE:
+                campaigns[row] = first
+                break
+        else:
+            for band in bands:
+                first_with.setdefault(band, row)
+    return campaigns
+
+
+def _sketches(slots: Matrix) -> Indices:
+    """Slots are hashes in order, so the first in each bin is a MinHash (Li et al., 2012)."""
+    edges = np.linspace(0, BOUNDS[1], BINS + 1).astype(slots.indices.dtype)
+    sketches = np.full((slots.shape[0], BINS), -1)
+    for row in range(slots.shape[0]):
+        own = slots.indices[slots.indptr[row] : slots.indptr[row + 1]]
+        firsts = own.searchsorted(edges)
+        if firsts[-1]:
+            # An empty bin borrows from the next, so that short texts compare fairly.
+            sketches[row] = own[firsts[:-1] % firsts[-1]]
+    return sketches

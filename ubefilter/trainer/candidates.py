@@ -1,0 +1,111 @@
+"""From held-out scores to points in ROC space, one for each variant and cost ratio.
+
+Among hundreds of candidates, some make no false positive by luck. Two things deny them the win:
+a message near the threshold counts in part on both sides, and each learner is charged the
+false positives that its ranking of all the mail implies, on PRIOR_HAM imagined messages.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, ndtr, ndtri
+
+from ubefilter.learners.base import Flags, Floats
+from ubefilter.roc.hull import Conditions, Point
+from ubefilter.roc.metrics import Confusion, auc
+from ubefilter.trainer.comparison import Comparison, Trial
+from ubefilter.trainer.family import classifier_name
+
+PRIOR_HAM = 100
+BANDWIDTH = 0.04
+"""How near is near, on the anchored scale."""
+THRESHOLDS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate(Point):
+    trial: Trial
+    threshold: float
+
+    def confusion(self, comparison: Comparison, among: Flags | slice = slice(None)) -> Confusion:
+        """Its plain counts on the validation mail."""
+        flagged = self.trial.scores[among] > self.threshold
+        return Confusion.count(flagged, comparison.is_spam[among])
+
+
+class Candidates:
+    """Counts are kept by fold, so the candidates can be judged on any set of folds."""
+
+    def __init__(
+        self, comparison: Comparison, cost_ratios: Sequence[float], spam_rate: float
+    ) -> None:
+        self._comparison = comparison
+        self._slopes = {ratio: Conditions(ratio, spam_rate).slope for ratio in cost_ratios}
+        self._folds = int(comparison.fold.max()) + 1
+        self._cell = 2 * comparison.fold + comparison.is_spam
+        self._sizes = self._by_fold_and_class(np.ones(len(self._cell)))
+        self._curves = [self._curve(trial) for trial in comparison.trials]
+
+    def judged_on(self, held_out: int | None = None) -> list[Candidate]:
+        """Every candidate, by all folds but one. Thresholds too are chosen without that fold."""
+        used = np.arange(self._folds) != held_out
+        ham, spam = self._sizes[used].sum(axis=0).clip(min=1)
+        separation = self._separations(used[self._comparison.fold])
+        candidates: list[Candidate] = []
+        for trial, thresholds, flagged in self._curves:
+            false, true = flagged[:, used].sum(axis=1).T
+            tp_rates = true / spam
+            implied = ndtr(
+                ndtri(tp_rates.clip(0, 1 - 0.5 / spam)) - separation[trial.variant.learner]
+            )
+            fp_rates = (false + PRIOR_HAM * implied) / (ham + PRIOR_HAM)
+            candidates += self._points(trial, thresholds, fp_rates, tp_rates)
+        return candidates
+
+    def _points(
+        self, trial: Trial, thresholds: Floats, fp_rates: Floats, tp_rates: Floats
+    ) -> Iterator[Candidate]:
+        own = trial.variant.cost_ratio
+        for ratio in self._slopes if own is None else [own]:
+            at = int(np.argmax(tp_rates - self._slopes[ratio] * fp_rates))
+            name = classifier_name(trial.variant, ratio)
+            fp_rate, tp_rate = float(fp_rates[at]), float(tp_rates[at])
+            yield Candidate(name, fp_rate, tp_rate, trial, float(thresholds[at]))
+
+    def _curve(self, trial: Trial) -> tuple[Trial, Floats, Floats]:
+        """Its thresholds, highest first, and the messages flagged by threshold, fold and class."""
+        scores = trial.scores
+        thresholds = _thresholds(trial) if trial.variant.cost_ratio is None else np.zeros(1)
+        flagged = [
+            self._by_fold_and_class(
+                expit((scores - each) / BANDWIDTH) if trial.is_graded else (scores > each) * 1.0
+            )
+            for each in thresholds
+        ]
+        return trial, thresholds, np.array(flagged)
+
+    def _by_fold_and_class(self, weights: Floats) -> Floats:
+        totals = np.bincount(self._cell, weights, minlength=2 * self._folds)
+        return totals.astype(np.float64).reshape(-1, 2)
+
+    def _separations(self, among: Flags) -> dict[str, float]:
+        """For each learner, the distance between two unit normals that have its best AUC."""
+        is_spam = self._comparison.is_spam[among]
+        pairs = max(int(is_spam.sum()) * int((~is_spam).sum()), 1)
+        best: dict[str, float] = {}
+        for trial in self._comparison.trials:
+            area = np.nan_to_num(auc(trial.scores[among], is_spam), nan=0.5)
+            learner = trial.variant.learner
+            best[learner] = max(best.get(learner, 0.5), min(area, 1 - 0.5 / pairs))
+        return {learner: float(np.sqrt(2) * ndtri(area)) for learner, area in best.items()}
+
+
+def _thresholds(trial: Trial) -> Floats:
+    values = np.unique(trial.scores)
+    between = (values[:-1] + values[1:]) / 2 if len(values) > 1 else values + 1
+    spread = between[:: len(between) // THRESHOLDS + 1]
+    if trial.is_graded:
+        # An even grid too: the best threshold often lies in a gap between the classes.
+        spread = np.concatenate([spread, np.linspace(-1.5, 1.5, THRESHOLDS)])
+    return np.unique(spread)[::-1]

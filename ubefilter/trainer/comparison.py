@@ -1,0 +1,110 @@
+"""Fitting every variant of every learner in every fold, and keeping the held-out scores."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ubefilter.learners.base import Flags, Floats, Indices
+from ubefilter.learners.c45 import C45
+from ubefilter.learners.ga_svm import GASVM
+from ubefilter.learners.genetic import Evolution
+from ubefilter.learners.naive_bayes import NaiveBayes
+from ubefilter.learners.part import PART
+from ubefilter.learners.rocchio import Rocchio
+from ubefilter.learners.svm import LinearSVM
+from ubefilter.model.model import Anchor, Variant
+from ubefilter.trainer.corpus import Vectors
+from ubefilter.trainer.family import Family, Fit
+from ubefilter.trainer.folds import Fold
+from ubefilter.trainer.ngram_family import NgramFamily
+from ubefilter.trainer.recipe import Recipe
+from ubefilter.trainer.term_families import KernelFamily, TermFamily
+from ubefilter.trainer.workers import Workers
+
+ANCHOR_ROWS = 500
+"""Training messages of each class that are scored to find a fit's anchor."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    variant: Variant
+    title: str
+    is_graded: bool
+    scores: Floats
+    """Anchored, one for each validation message. Weighting and MetaCost flag above zero."""
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Each array has one entry for each validation message."""
+
+    rows: Indices
+    fold: Indices
+    is_spam: Flags
+    trials: list[Trial]
+
+
+def families(recipe: Recipe) -> list[Family]:
+    methods, ga = recipe.methods, recipe.ga_svm
+    evolution = Evolution(population=ga.population, generations=ga.generations)
+    known: dict[str, Family] = {
+        "ngram": NgramFamily(recipe),
+        "c45": TermFamily("C45", "a C4.5 tree", C45(), methods, recipe, is_graded=False),
+        "naive-bayes": TermFamily("NB", "naive Bayes", NaiveBayes(), methods, recipe),
+        "part": TermFamily("PA", "PART rules", PART(), methods, recipe, is_graded=False),
+        "svm": TermFamily("SV", "a linear SVM", LinearSVM(), methods, recipe),
+        "rocchio": TermFamily("RO", "Rocchio", Rocchio(), ("threshold",), recipe),
+        "ga-svm": KernelFamily(
+            GASVM(ga.kernel, evolution=evolution, random_state=recipe.seed), recipe
+        ),
+    }
+    return [known[name] for name in recipe.families]
+
+
+def compare(
+    vectors: Vectors, folds: Sequence[Fold], recipe: Recipe, workers: Workers
+) -> Comparison:
+    compared = families(recipe)
+    tasks = [(family, vectors, fold) for family in compared for fold in folds]
+    scores: dict[Variant, list[Floats]] = {}
+    for result in workers.map("Comparing classifiers", _validate, tasks, len(tasks)):
+        for variant, of_fold in result.items():
+            scores.setdefault(variant, []).append(of_fold)
+    trials = [
+        Trial(variant, family.title(variant), family.is_graded, np.concatenate(scores.pop(variant)))
+        for family in compared
+        for variant in family.variants
+    ]
+    rows = np.concatenate([fold.test for fold in folds])
+    fold = np.arange(len(folds)).repeat([len(each.test) for each in folds])
+    return Comparison(rows, fold, vectors.is_spam[rows], trials)
+
+
+def _validate(family: Family, vectors: Vectors, fold: Fold) -> dict[Variant, Floats]:
+    return {
+        variant: (scores - anchor.centre) / anchor.unit
+        for variant, _, anchor, scores in anchored_fits(family, vectors, fold, family.variants)
+    }
+
+
+def anchored_fits(
+    family: Family, vectors: Vectors, fold: Fold, variants: Sequence[Variant]
+) -> Iterator[tuple[Variant, Fit, Anchor, Floats]]:
+    """Each variant's fit and anchor, and its raw scores of the fold's test rows.
+
+    Scores grow and shift with the amount of mail. On the anchored scale, the median training
+    ham of any fit is at -1 and the median spam at 1, so a threshold means the same in all.
+    """
+    is_spam = vectors.is_spam[fold.train]
+    ham, spam = (
+        rows[:: len(rows) // ANCHOR_ROWS + 1]
+        for rows in (fold.train[~is_spam], fold.train[is_spam])
+    )
+    for fit in family.fit(vectors, fold.train, np.concatenate([ham, spam, fold.test]), variants):
+        of_ham, of_spam, of_test = np.split(fit.scores, [len(ham), len(ham) + len(spam)])
+        low, high = float(np.median(of_ham)), float(np.median(of_spam))
+        unit = (high - low) / 2 if high - low > 1e-6 else 1.0
+        for variant in fit.variants:
+            centre = (low + high) / 2 if variant.method == "threshold" else 0.0
+            yield variant, fit, Anchor(centre, unit), of_test

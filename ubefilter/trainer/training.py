@@ -1,0 +1,163 @@
+"""A whole training run: validate the candidates, build the hull, fit its classifiers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from ubefilter.config.costs import Costs
+from ubefilter.model.choice import Estimate, Vertex, overlay
+from ubefilter.model.model import REQUIRED, Anchor, Model, Provenance, Variant
+from ubefilter.model.scorer import Scorer
+from ubefilter.roc.hull import FLAG_NOTHING, Corner, convex_hull
+from ubefilter.roc.metrics import auc
+from ubefilter.trainer.candidates import Candidate, Candidates
+from ubefilter.trainer.comparison import Comparison, anchored_fits, compare, families
+from ubefilter.trainer.corpus import Corpus, Vectors
+from ubefilter.trainer.estimates import estimate_rates
+from ubefilter.trainer.family import Family
+from ubefilter.trainer.folds import Fold, forward_folds, site_folds
+from ubefilter.trainer.recipe import Recipe
+from ubefilter.trainer.workers import Workers
+
+MIN_MESSAGES = 50
+"""Of each class."""
+
+Fitted = dict[Variant, tuple[Scorer, Anchor]]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The model, and the evidence behind it for the report."""
+
+    model: Model
+    corpus: Corpus
+    comparison: Comparison
+    candidates: list[Candidate]
+
+
+def train(
+    corpus: Corpus, recipe: Recipe, costs: Costs, workers: Workers, paths: Sequence[Path] = ()
+) -> Outcome:
+    """`paths` are the named mailboxes, for a recipe that validates by site."""
+    vectors = corpus.vectors
+    by_site = recipe.validation.scheme == "sites"
+    folds, notes = (
+        (site_folds(corpus, paths), []) if by_site else forward_folds(corpus, recipe.validation)
+    )
+    comparison = compare(vectors, folds, recipe, workers)
+    judge = Candidates(comparison, recipe.cost_ratios, float(vectors.is_spam.mean()))
+    candidates = judge.judged_on()
+    corners = convex_hull(candidates)
+    winners = _winners(corners, candidates, comparison)
+    fitted = _fit_final(vectors, recipe, [winner.trial.variant for winner in winners], workers)
+    estimates = estimate_rates(corners, judge, comparison)
+    hull = tuple(
+        _vertex(corner, winner, estimate, comparison, fitted)
+        for corner, winner, estimate in zip(corners, winners, estimates, strict=True)
+    )
+    provenance = Provenance(
+        ham=int((~vectors.is_spam).sum()),
+        spam=int(vectors.is_spam.sum()),
+        validation_ham=int((~comparison.is_spam).sum()),
+        validation_spam=int(comparison.is_spam.sum()),
+        candidates=len(candidates),
+        recipe=msgspec.json.encode(recipe).decode(),
+        fits=tuple((variant, anchor) for variant, (_, anchor) in fitted.items()),
+        version=version("ubefilter"),
+        is_starter=recipe.starter,
+        notes=tuple(notes),
+    )
+    scorers = tuple(scorer for scorer, _ in fitted.values())
+    model = Model(recipe.features, hull, scorers, overlay(recipe.costs, costs), provenance)
+    return Outcome(model, corpus, comparison, candidates)
+
+
+def refit(model: Model, vectors: Vectors, workers: Workers) -> Model:
+    """The same classifiers at the same thresholds, fitted on this mail; nothing is validated.
+
+    The vectors must have been read with the model's feature settings.
+    """
+    old = model.provenance.fits
+    recipe = msgspec.json.decode(model.provenance.recipe, type=Recipe)
+    fitted = _fit_final(vectors, recipe, [variant for variant, _ in old], workers)
+
+    def carried(vertex: Vertex) -> Vertex:
+        variant, before = old[vertex.scorer]
+        after = fitted[variant][1]
+        threshold = after.centre + (vertex.threshold - before.centre) / before.unit * after.unit
+        return replace(vertex, threshold=threshold, scale=REQUIRED / after.unit)
+
+    provenance = replace(
+        model.provenance,
+        ham=int((~vectors.is_spam).sum()),
+        spam=int(vectors.is_spam.sum()),
+        fits=tuple((variant, anchor) for variant, (_, anchor) in fitted.items()),
+        version=version("ubefilter"),
+    )
+    scorers = tuple(scorer for scorer, _ in fitted.values())
+    return Model(model.features, tuple(map(carried, model.hull)), scorers, model.costs, provenance)
+
+
+def _winners(
+    corners: list[Corner], candidates: list[Candidate], comparison: Comparison
+) -> list[Candidate]:
+    """The candidate at each corner. A trivial corner borrows the best ranking, for its scores."""
+    by_name = {candidate.classifier: candidate for candidate in candidates}
+    real = [by_name[each.classifier] for each in corners if each.classifier in by_name]
+    trials = dict.fromkeys(each.trial for each in real or candidates)
+    ranker = max(trials, key=lambda trial: auc(trial.scores, comparison.is_spam))
+    return [
+        by_name.get(each.classifier)
+        or Candidate(each.classifier, each.fp_rate, each.tp_rate, ranker, 0.0)
+        for each in corners
+    ]
+
+
+def _vertex(
+    corner: Corner, winner: Candidate, estimate: Estimate, comparison: Comparison, fitted: Fitted
+) -> Vertex:
+    variant = winner.trial.variant
+    anchor = fitted[variant][1]
+    if corner.fp_rate == corner.tp_rate:
+        description = "flag nothing" if corner.classifier == FLAG_NOTHING else "flag everything"
+        seen = replace(winner, threshold=-np.inf if corner.tp_rate else np.inf)
+    else:
+        description = f"{winner.trial.title} under the {variant.method.title()} method"
+        seen = winner
+    confusion = seen.confusion(comparison)
+    return Vertex(
+        **asdict(corner),
+        description=description.replace("Metacost", "MetaCost"),
+        false_positives=int(confusion.fp),
+        true_positives=int(confusion.tp),
+        estimate=estimate,
+        scorer=list(fitted).index(variant),
+        # Validation flags above the threshold and serving from it, so step over a tie.
+        threshold=anchor.centre + (winner.threshold + 1e-9) * anchor.unit,
+        scale=REQUIRED / anchor.unit,
+    )
+
+
+def _fit_final(
+    vectors: Vectors, recipe: Recipe, wanted: Iterable[Variant], workers: Workers
+) -> Fitted:
+    order = list(dict.fromkeys(wanted))
+    tasks = [
+        (family, vectors, own)
+        for family in families(recipe)
+        if (own := [variant for variant in family.variants if variant in order])
+    ]
+    fitted: Fitted = {}
+    for result in workers.map("Fitting the winners", _fit_family, tasks, len(tasks)):
+        fitted |= result
+    return {variant: fitted[variant] for variant in order}
+
+
+def _fit_family(family: Family, vectors: Vectors, variants: list[Variant]) -> Fitted:
+    rows = np.arange(len(vectors.is_spam))
+    fits = anchored_fits(family, vectors, Fold(rows, rows[:0]), variants)
+    return {variant: (fit.export(), anchor) for variant, fit, anchor, _ in fits}
