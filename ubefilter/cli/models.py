@@ -1,0 +1,153 @@
+"""`ubefilter models`: list, show, activate, roll back and prune the stored models."""
+
+import argparse
+import json
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from ubefilter.cli.summary import as_json, describe
+from ubefilter.config.site import Config, load_config
+from ubefilter.errors import UbefilterError
+from ubefilter.model.file import load_model
+from ubefilter.model.history import History
+from ubefilter.model.locate import model_path
+from ubefilter.model.versions import DEFAULT_KEEP, ModelVersions
+
+_ACTIONS = {
+    "list": "list the stored models, newest first (the default)",
+    "show": "describe a model; without an id, the one in use",
+    "activate": "make a stored model, or a model file, the active one",
+    "rollback": "go back to the model that was active before",
+    "prune": "remove old models, never the active one",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON (list and show)")
+    commands = parser.add_subparsers(dest="action", metavar="ACTION")
+    actions = {
+        name: commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        for name, text in _ACTIONS.items()
+    }
+    # Without SUPPRESS, an action's default would wipe out the same flag given before the action.
+    unset = argparse.SUPPRESS
+    for name, action in actions.items():
+        action.add_argument(
+            "--config", type=Path, metavar="FILE", default=unset, help="TOML configuration"
+        )
+        if name in ("list", "show"):
+            action.add_argument("--json", action="store_true", default=unset, help="print JSON")
+    actions["show"].add_argument("model", nargs="?", metavar="ID-or-FILE")
+    actions["activate"].add_argument("model", metavar="ID-or-FILE")
+    actions["prune"].add_argument(
+        "--keep",
+        type=int,
+        default=DEFAULT_KEEP,
+        metavar="N",
+        help=f"how many to leave, the active one included (default: {DEFAULT_KEEP})",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    config = load_config(args.config)
+    versions = ModelVersions(config)
+    match args.action:
+        case "show":
+            _show(versions, _find(versions, args.model) if args.model else model_path(config), args)
+        case "activate":
+            _activate(versions, _find(versions, args.model))
+        case "rollback":
+            print(f"rolled back to {versions.rollback() or 'the starter model'}")
+        case "prune":
+            _prune(versions, args.keep)
+        case _:
+            _list(versions, config, args)
+    if config.model is not None and args.action not in ("show", "prune"):
+        print(
+            f"note: the configuration sets model = {config.model}, "
+            "which is used in place of the active model.",
+            file=sys.stderr,
+        )
+    return 0
+
+
+def _find(versions: ModelVersions, name: str) -> Path:
+    """A stored model by its id, else a file, else a stored model by the start of its id."""
+    matches = [each for each in versions.ids() if name and each.startswith(name.lower())]
+    if name not in matches and Path(name).is_file():
+        return Path(name)
+    if len(matches) == 1:
+        return versions.path(matches[0])
+    problem = "starts more than one id" if matches else "is neither a stored model nor a file"
+    raise UbefilterError(f"{name!r} {problem}.\nSee `ubefilter models list`.")
+
+
+def _activate(versions: ModelVersions, path: Path) -> None:
+    model_id = load_model(path).id
+    with versions.lock():
+        if path != versions.path(model_id):
+            model_id = versions.store_file(path, f"copied from {str(path.absolute())!r}")
+        versions.activate(model_id, "activated by hand")
+    print(f"activated {model_id}")
+
+
+def _prune(versions: ModelVersions, keep: int) -> None:
+    if keep < 0:
+        raise UbefilterError("--keep must be 0 or more.")
+    removed = versions.prune(keep)
+    print("\n".join(f"removed {model_id}" for model_id in removed) or "nothing to remove")
+
+
+def _list(versions: ModelVersions, config: Config, args: argparse.Namespace) -> None:
+    history = versions.history()
+    rows = []
+    for model_id in versions.ids():
+        row = _facts(versions, history, model_id, versions.path(model_id))
+        try:
+            rows.append(row | {"created": load_model(row["path"]).created, "error": None})
+        except UbefilterError as error:
+            rows.append(row | {"created": None, "error": str(error)})
+    if args.json:
+        print(json.dumps(rows, default=str))
+        return
+    if rows:
+        print(f"  {'ID':12}  {'WRITTEN':16}  LAST NOTE")
+    for row in rows:
+        written = "does not load" if row["error"] else _date(row["created"])
+        note = row["notes"][-1]["text"].partition("\n")[0] if row["notes"] else ""
+        print(f"{'*' if row['active'] else ' '} {row['id']}  {written:16}  {note}")
+    if not any(row["active"] for row in rows):
+        print(f"No stored model is active; commands use {model_path(config)}.")
+
+
+def _show(versions: ModelVersions, path: Path, args: argparse.Namespace) -> None:
+    model = load_model(path)
+    facts = _facts(versions, versions.history(), model.id, Path(os.path.realpath(path)))
+    if args.json:
+        print(json.dumps(as_json(model) | facts | {"created": model.created}, default=str))
+        return
+    print(*describe(model), "", sep="\n")
+    print(f"File: {facts['path']}{' (active)' if facts['active'] else ''}")
+    print(f"Written: {_date(model.created)}")
+    if facts["report"]:
+        print(f"Report: {facts['report']}")
+    for note in facts["notes"]:
+        print(f"{_date(note['time'])}  {note['text']}")
+
+
+def _facts(versions: ModelVersions, history: History, model_id: str, path: Path) -> dict[str, Any]:
+    report = versions.report_path(model_id)
+    return {
+        "id": model_id,
+        "active": model_id == versions.active(),
+        "path": path,
+        "report": report if report.exists() else None,
+        "notes": [{"time": n.time, "text": n.text} for n in history.notes.get(model_id, [])],
+    }
+
+
+def _date(when: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(when))

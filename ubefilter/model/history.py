@@ -1,0 +1,52 @@
+"""The record of which stored models were active, and why each was or was not promoted."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from ubefilter.errors import UbefilterError
+
+FORMAT = 1
+ID_PATTERN = r"\A[0-9a-f]{12}\Z"
+
+ModelId = Annotated[str, msgspec.Meta(pattern=ID_PATTERN)]
+
+
+class Note(msgspec.Struct, frozen=True):
+    time: float
+    text: str
+
+
+class History(msgspec.Struct):
+    format: int = FORMAT
+    activated: list[ModelId] = []
+    """Oldest first. A rollback takes the last one off."""
+    notes: dict[str, list[Note]] = {}
+
+    def up_to(self, active: str | None) -> list[str]:
+        """The activations that led to `active`; a crash may have left later ones on record."""
+        if active is None:
+            return []
+        if active not in self.activated:
+            return [*self.activated, active]
+        return self.activated[: len(self.activated) - self.activated[::-1].index(active)]
+
+
+class _Format(msgspec.Struct, frozen=True):
+    format: int
+
+
+def read_history(path: Path) -> History:
+    try:
+        content = path.read_bytes()
+        if msgspec.json.decode(content, type=_Format).format > FORMAT:
+            raise UbefilterError(f"{path} was written by a newer ubefilter. Upgrade ubefilter.")
+        return msgspec.json.decode(content, type=History)
+    except FileNotFoundError:
+        return History()
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise UbefilterError(
+            f"{path} is damaged ({error}).\n"
+            "Remove it: the models stay, and only their notes and the order for rollback are lost."
+        ) from error
