@@ -2,10 +2,12 @@
 
 import argparse
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from ubefilter.cli import options
 from ubefilter.cli.summary import print_summary
+from ubefilter.errors import UbefilterError
 from ubefilter.files import require_writable
 from ubefilter.mail.labelled import LabelledMail
 from ubefilter.model.file import save_model
@@ -16,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="MODEL", help="file to write")
     options.add_costs(parser)
     parser.add_argument("--recipe", type=Path, metavar="FILE", help="what to compare (TOML)")
+    parser.add_argument("--report", type=Path, metavar="HTML", help="a page on why the winner won")
     parser.add_argument("--jobs", type=int, metavar="N", help="processes (default: one a core)")
     options.add_json(parser)
 
@@ -24,6 +27,9 @@ def run(args: argparse.Namespace) -> int:
     config = options.configure(args)
     require_writable(args.out)
     settings = config.training
+    if args.report:
+        others = (args.out, args.config, settings.recipe, *settings.ham, *settings.spam)
+        _require_own_file(args.report, others)
     mail = LabelledMail(settings.ham, settings.spam)
 
     # These take seconds to import, which --help and a mistyped flag should not wait for.
@@ -40,4 +46,20 @@ def run(args: argparse.Namespace) -> int:
     model = save_model(outcome.model, args.out)
     print(f"wrote {args.out}", file=sys.stderr)
     print_summary(model, args.json)
+    if args.report:
+        from ubefilter.trainer.report import write_report
+
+        try:
+            write_report(outcome, model, args.report)
+        except UbefilterError as error:
+            raise UbefilterError(f"{error}\nThe model is saved in {args.out}.") from error
+        print(f"wrote {args.report}", file=sys.stderr)
     return 0
+
+
+def _require_own_file(report: Path, others: Iterable[Path | None]) -> None:
+    require_writable(report)
+    if any(other and other.resolve() == report.resolve() for other in others):
+        raise UbefilterError(
+            f"the report would overwrite {report}, which this run needs. Name another file."
+        )

@@ -1,0 +1,51 @@
+"""The validation messages that are most likely to be filed in the wrong folder."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ubefilter.roc.metrics import auc
+from ubefilter.trainer.comparison import Comparison, Trial
+from ubefilter.trainer.corpus import Corpus, Entry
+
+MAX_SUSPECTS = 15
+"""Of each class."""
+
+
+@dataclass(frozen=True, slots=True)
+class Suspect:
+    entry: Entry
+    doubters: int
+    """How many learners would file it in the other class."""
+
+
+def suspects(corpus: Corpus, comparison: Comparison) -> dict[bool, list[Suspect]]:
+    """Under False the doubtful ham, under True the doubtful spam; the likeliest mistakes first.
+
+    The best learner must doubt the label. Then more doubters come first, then its own certainty.
+    """
+    is_spam = comparison.is_spam
+    against = np.array([trial.scores for trial in _judges(comparison)]) * np.where(is_spam, -1, 1)
+    doubters = (against > 0).sum(axis=0)
+    order = np.lexsort((-against[0], -doubters))
+    order = order[against[0, order] > 0]
+    return {
+        label: [
+            Suspect(corpus.entries[comparison.rows[at]], int(doubters[at]))
+            for at in order[is_spam[order] == label][:MAX_SUSPECTS]
+        ]
+        for label in (False, True)
+    }
+
+
+def _judges(comparison: Comparison) -> list[Trial]:
+    """Each learner's most even-handed fit, the one that ranks best first."""
+    judges: dict[str, Trial] = {}
+    for trial in sorted(comparison.trials, key=_lean):
+        judges.setdefault(trial.variant.learner, trial)
+    return sorted(judges.values(), key=lambda trial: -auc(trial.scores, comparison.is_spam))
+
+
+def _lean(trial: Trial) -> float:
+    ratio = trial.variant.cost_ratio
+    return 0 if ratio is None else max(ratio, 1 / ratio)
