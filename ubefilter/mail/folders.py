@@ -94,7 +94,7 @@ class Walk:
         halves = [prefix + name for name in names if not self._exclude(prefix + name)]
         paths = self._messages(halves, self._tally)
         for unique in sorted(paths, key=_natural):
-            if unique in paths and not os.access(paths[unique], os.F_OK):
+            if unique in paths and not os.path.exists(paths[unique]):  # noqa: PTH110
                 # A client has changed its flags, or moved it from new/ to cur/, since the listing.
                 paths = self._messages(halves, Tally())
             if unique not in paths:

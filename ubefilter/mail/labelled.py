@@ -80,7 +80,7 @@ class LabelledPaths:
 
     def _add_subfolders(self, folder: Path, is_spam: bool) -> None:
         """Maildir++ keeps the subfolder `.Junk.Old` beside `.Junk`, not inside it."""
-        if not folder.name.startswith(".") or not os.access(folder.parent / "cur", os.F_OK):
+        if not folder.name.startswith(".") or not os.path.exists(folder.parent / "cur"):  # noqa: PTH110
             return
         for sibling in sorted(folder.parent.glob(".*")):
             below = sibling.name.removeprefix(folder.name)
