@@ -24,6 +24,7 @@ smtp_dns_support_level = disabled
 smtpd_peername_lookup = no
 smtpd_authorized_xclient_hosts = 127.0.0.0/8
 smtpd_error_sleep_time = 0
+smtpd_hard_error_limit = 10000
 in_flow_delay = 0
 queue_run_delay = 1s
 minimal_backoff_time = 1s

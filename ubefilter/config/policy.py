@@ -63,8 +63,8 @@ class PolicySettings(Section, frozen=True):
             tag.strip() and tag.isprintable() and len(tag) <= MAX_SUBJECT_TAG
         ):
             raise ValueError(
-                f'subject_tag must be one line of 1 to {MAX_SUBJECT_TAG} characters, like "[SPAM]". '
-                "Leave the key out to keep subjects as they are."
+                f"subject_tag must be one line of 1 to {MAX_SUBJECT_TAG} characters, like "
+                '"[SPAM]". Leave the key out to keep subjects as they are.'
             )
         for entry in self.trusted_networks:
             parse_network(entry)

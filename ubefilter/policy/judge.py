@@ -48,12 +48,10 @@ class Judge:
         """Never raises: a failure is a verdict too."""
         try:
             return self._decide(raw, envelope, may_reject)
-        except (KeyboardInterrupt, SystemExit):
-            raise
-        except BaseException as error:  # A panic in the Rust parser is no Exception.
+        except Exception as error:
             return self.failure(error)
 
-    def failure(self, error: BaseException) -> Verdict:
+    def failure(self, error: Exception) -> Verdict:
         """The verdict for a message that could not be judged."""
         description = f"{type(error).__name__}: {error}"
         if frames := traceback.extract_tb(error.__traceback__, limit=-1):

@@ -2,13 +2,10 @@
 
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from ubefilter.config.costs import Costs
 from ubefilter.config.patterns import parse_address_pattern
-from ubefilter.config.policy import RecipientRule
 from ubefilter.config.site import Config
-from ubefilter.model.choice import Choice, Vertex
+from ubefilter.model.choice import Choice, Vertex, overlay
 from ubefilter.model.model import Model
 from ubefilter.policy.matching import address_patterns
 from ubefilter.policy.verdict import Action
@@ -32,7 +29,8 @@ class Treatments:
             parse_address_pattern(entry): None for entry in policy.exempt_recipients
         }
         for rule in policy.recipients:
-            choice = model.choose(_rule_costs(rule, config.costs))
+            costs = Costs(cost_ratio=rule.cost_ratio, reject_cost_ratio=rule.reject_cost_ratio)
+            choice = model.choose(overlay(config.costs, costs))
             treatment = _treatment(
                 model, choice, Action(rule.reject_action or policy.reject_action)
             )
@@ -51,20 +49,10 @@ class Treatments:
         return self.site
 
 
-def _rule_costs(rule: RecipientRule, site: Costs) -> Costs:
-    costs = site
-    if rule.cost_ratio is not None:
-        costs = replace(costs, cost_ratio=rule.cost_ratio, max_fp_rate=None)
-    if rule.reject_cost_ratio is not None:
-        costs = replace(costs, reject_cost_ratio=rule.reject_cost_ratio)
-    return costs
-
-
 def _treatment(model: Model, choice: Choice, reject_action: Action) -> Treatment:
-    rejects = choice.reject is not None or choice.costs.reject_cost_ratio is not None
     return Treatment(
         tag=choice.tag,
         reject=None if model.is_starter else choice.reject,
         reject_action=reject_action,
-        gtube_action=reject_action if rejects else Action.TAG,
+        gtube_action=Action.TAG if choice.reject is None else reject_action,
     )

@@ -130,11 +130,11 @@ def _model_metrics(status: Status) -> Iterator[Metric]:
     info.add_metric((judge.model.id, judge.choice.tag.classifier, starter), 1)
     yield info
     age = time.time() - judge.model.created
-    yield GaugeMetricFamily("ubefilter_model_age_seconds", "Time since it was trained.", age)
+    yield GaugeMetricFamily("ubefilter_model_age_seconds", "Time since it was written.", age)
     yield GaugeMetricFamily(
         "ubefilter_spam_rate_assumed",
         "The spam rate that picked the operating points.",
-        judge.choice.costs.spam_rate,
+        judge.choice.spam_rate,
     )
     yield GaugeMetricFamily(
         "ubefilter_spam_rate_estimated", "The spam rate of recent mail.", watch.estimate

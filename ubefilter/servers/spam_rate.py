@@ -1,4 +1,4 @@
-"""The live spam rate, estimated from the flagged share, and whether it changes the hull's choice."""
+"""The live spam rate, estimated from the flagged share, and its effect on the hull's choice."""
 
 import math
 
@@ -24,7 +24,7 @@ class SpamRateWatch:
         self.drifted = False
         self._counted = [0.0] * 4
         self._recent = [0.0] * 4
-        self._judged_by = 0
+        self._judged_by: Judge | None = None
 
     def update(self, totals: list[float], judge: Judge) -> None:
         counted = [
@@ -34,11 +34,11 @@ class SpamRateWatch:
             totals[counters.FLAGGED_IF_SPAM],
         ]
         new = [now - before for now, before in zip(counted, self._counted, strict=True)]
-        if new[0] < STEP and id(judge) == self._judged_by:
+        if new[0] < STEP and judge is self._judged_by:
             return
         kept = math.exp(-new[0] / WINDOW)
         self._recent = [kept * old + added for old, added in zip(self._recent, new, strict=True)]
-        self._counted, self._judged_by = counted, id(judge)
+        self._counted, self._judged_by = counted, judge
         messages, flagged, if_ham, if_spam = self._recent
         if messages < MIN_MESSAGES or if_spam - if_ham < MIN_SEPARATION * messages:
             self.estimate, self.drifted = None, False
@@ -52,8 +52,7 @@ class SpamRateWatch:
 
     def _compare(self, judge: Judge, rate: float, margin: float) -> None:
         """Raised when the whole interval picks otherwise; lowered when the estimate does not."""
-        assumed = judge.choice.costs.spam_rate
-        assert assumed is not None  # a Choice has its costs filled in
+        assumed = judge.choice.spam_rate
         if self.drifted:
             if not _changes_choice(judge, rate):
                 self.drifted = False

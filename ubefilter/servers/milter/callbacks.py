@@ -16,6 +16,7 @@ from ubefilter.policy.log import log
 from ubefilter.policy.verdict import Action, Reason, Verdict
 from ubefilter.servers.milter.scorer import Scorer
 from ubefilter.servers.milter.session import MAX_FORGED_FIELDS, Session, Transaction
+from ubefilter.servers.milter.tcp import acknowledge_promptly
 from ubefilter.servers.worker import Worker
 
 Context = Any
@@ -26,10 +27,11 @@ NOREPLY: int = milter.NOREPLY
 REJECT: int = milter.REJECT
 TEMPFAIL: int = milter.TEMPFAIL
 
-_ACTIONS = milter.ADDHDRS | milter.CHGHDRS | milter.QUARANTINE
-_UNWANTED = milter.P_NOHELO | milter.P_NOUNKNOWN | milter.P_NOEOH
-_CONTENT_UNANSWERED = milter.P_NR_HDR | milter.P_NR_BODY
-_ENVELOPE_UNANSWERED = milter.P_NR_CONN | milter.P_NR_MAIL | milter.P_NR_RCPT | milter.P_NODATA
+_ACTIONS = milter.ADDHDRS | milter.CHGHDRS | milter.QUARANTINE | milter.SETSYMLIST
+_UNWANTED = milter.P_NOHELO | milter.P_NOUNKNOWN | milter.P_NODATA | milter.P_NOEOH
+_UNANSWERED = (
+    milter.P_NR_CONN | milter.P_NR_MAIL | milter.P_NR_RCPT | milter.P_NR_HDR | milter.P_NR_BODY
+)
 
 
 class Callbacks:
@@ -38,14 +40,10 @@ class Callbacks:
         self._judge = worker.judge
         self._limits = worker.judge.config.limits
         self._scorer = scorer
-        # Over TCP, a command that gets no reply gets its ACK 40 ms late, and the mail server's
-        # next write waits for that. So there we spend a few replies, which carry the ACK.
-        on_tcp = worker.listener.family != socket.AF_UNIX
-        self._protocol = _UNWANTED | _CONTENT_UNANSWERED | (0 if on_tcp else _ENVELOPE_UNANSWERED)
-        self._envelope_reply = CONTINUE if on_tcp else NOREPLY
+        self._on_tcp = worker.listener.family != socket.AF_UNIX
 
     def register(self) -> None:
-        defer = self._judge.config.policy.on_error == Action.DEFER
+        defer = self._judge.config.policy.on_error == "defer"
         milter.set_exception_policy(TEMPFAIL if defer else CONTINUE)
         milter.set_flags(_ACTIONS)
         milter.set_connect_callback(self._connect)
@@ -56,14 +54,20 @@ class Callbacks:
         milter.set_eom_callback(self._end_of_message)
         milter.set_abort_callback(_abort)
         milter.set_close_callback(self._close)
-        milter.register("ubefilter", negotiate=self._negotiate, data=lambda _: CONTINUE)
+        milter.register("ubefilter", negotiate=self._negotiate)
 
     def _negotiate(self, context: Context, options: list[int]) -> int:
         if len(self.sessions) >= self._limits.connections:
             log(f"connection refused: this worker holds {len(self.sessions)} (limits.connections)")
             return REJECT  # closes the connection; the mail server's default action follows
         self._open(context)
-        options[:] = options[0] & _ACTIONS, options[1] & self._protocol, 0, 0
+        options[:] = options[0] & _ACTIONS, options[1] & (_UNWANTED | _UNANSWERED), 0, 0
+        if self._on_tcp and options[0] & milter.SETSYMLIST:
+            # Sendmail writes a command's macros first, and they call no callback that could
+            # acknowledge them. So the commands that follow a reply of ours must come without any.
+            context.setsymlist(milter.M_CONNECT, "")
+            context.setsymlist(milter.M_ENVFROM, "")
+            context.setsymlist(milter.M_ENVRCPT, "i {auth_authen}")
         return CONTINUE
 
     def _open(self, context: Context) -> Session:
@@ -80,18 +84,22 @@ class Callbacks:
         # A mail server may reuse the connection for another client, without negotiating again.
         session = context.getpriv() or self._open(context)
         session.client_address = address[0] if family in (socket.AF_INET, socket.AF_INET6) else None
-        return self._envelope_reply
+        if self._on_tcp:
+            acknowledge_promptly()
+        return NOREPLY
 
     def _mail(self, context: Context, sender: bytes, *_parameters: bytes) -> int:
         session = context.getpriv() or self._open(context)
         session.transaction = Transaction(_text(sender), self._limits.message_bytes)
-        return self._envelope_reply
+        if self._on_tcp:
+            acknowledge_promptly()
+        return NOREPLY
 
     def _recipient(self, context: Context, recipient: bytes, *_parameters: bytes) -> int:
         recipients = context.getpriv().transaction.recipients
         if len(recipients) <= self._limits.recipients:  # one too many tells the judge of the rest
             recipients.append(_text(recipient))
-        return self._envelope_reply
+        return NOREPLY
 
     def _end_of_message(self, context: Context) -> int:
         session = context.getpriv()

@@ -1,0 +1,118 @@
+"""Allow and deny lists, and the proof that allowing a sender needs."""
+
+import pytest
+
+from tests.support.scripted_model import judge, scoring
+from ubefilter.errors import UbefilterError
+from ubefilter.policy.envelope import Envelope
+
+TRUSTED = {"trusted_authserv_ids": ["MX.example.net"]}
+FROM = "From: Alice <Alice@example.org>\n"
+
+
+def results(text, host="mx.example.net"):
+    return f"Authentication-Results: {host};\n\t{text}\n"
+
+
+PASS = results("dkim=pass header.d=example.org")
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        PASS + FROM,
+        results("DKIM = Pass (2048-bit key; unprotected) header.i=@Example.org") + FROM,
+        results("spf=fail; dmarc=pass (p=none) header.from=example.org", "mx.example.net 1") + FROM,
+        results('spf=pass smtp.mailfrom="a b"@example.org') + FROM,
+        PASS + "From: news@mail.example.org\n",
+        results("dkim=fail", "relay.example.com") + PASS + FROM,
+    ],
+)
+def test_an_allowed_sender_with_an_aligned_pass_is_accepted(header):
+    site = judge(allow=["alice@example.org", ".example.org"], **TRUSTED)
+    verdict = site.judge(scoring(50, header))
+    assert (verdict.action, verdict.reason, verdict.score) == ("accept", "allowed_sender", -100)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        FROM,
+        results("dkim=fail header.d=example.org") + FROM,
+        results("dkim=pass header.d=other.example") + FROM,
+        results("dkim=pass header.d=ample.org") + FROM,
+        results("dkim=pass header.d=org") + FROM,
+        results("dkim=pass header.d=other.example header.i=@example.org") + FROM,
+        results("spf=pass smtp.helo=example.org") + FROM,
+        results("dkim=pass header.d=example.org", "mx.example.net.other.example") + FROM,
+        results("dkim=none") + PASS + FROM,
+        results("spf=fail (a (b); dkim=pass header.d=example.org )") + FROM,
+        results('spf=fail smtp.mailfrom="; dkim=pass header.d=example.org "@other.example') + FROM,
+        results('spf=pass smtp.mailfrom="a@example.org "@other.example') + FROM,
+        PASS + FROM + "From: mallory@other.example\n",
+        PASS + 'From: "alice@example.org" <mallory@other.example>\n',
+        PASS + "From: " + "(" * 1900 + "\n",
+        FROM + "\n" + PASS,
+    ],
+)
+def test_an_allowed_sender_without_one_is_scored(header):
+    site = judge(allow=["alice@example.org"], **TRUSTED)
+    verdict = site.judge(scoring(50, header), Envelope(sender="alice@example.org"))
+    assert (verdict.action, verdict.reason) == ("tag", "content")
+
+
+@pytest.mark.parametrize(
+    ("header", "envelope", "reason"),
+    [
+        ("", Envelope("192.0.2.1"), "denied_network"),
+        ("", Envelope("192.0.2.9"), "allowed_network"),
+        ("", Envelope("198.51.100.1"), "content"),
+        ("From: bob@example.org\n", Envelope(), "denied_sender"),
+        ("", Envelope(sender="<Bob@example.org>"), "denied_sender"),
+        ("", Envelope(sender="<>"), "content"),
+        (FROM, Envelope(), "denied_sender"),
+        (PASS + FROM, Envelope("192.0.2.1"), "allowed_sender"),
+        ("From: bob@example.org\n", Envelope("192.0.2.9"), "allowed_network"),
+    ],
+)
+def test_the_most_specific_entry_wins(header, envelope, reason):
+    site = judge(
+        allow=["192.0.2.9", "alice@example.org"], deny=["192.0.2.0/24", "example.org"], **TRUSTED
+    )
+    verdict = site.judge(scoring(0, header), envelope)
+    assert verdict.reason == reason
+    assert verdict.action == ("reject" if reason.startswith("denied") else "accept")
+
+
+def test_denied_mail_still_reaches_the_postmaster():
+    envelope = Envelope("192.0.2.1", recipients=("postmaster@example.net",))
+    assert judge(deny=["192.0.2.1"]).judge(scoring(0), envelope).action == "accept"
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_list_file_may_be_saved_in_any_usual_way(tmp_path, newline):
+    path = tmp_path / "deny"
+    lines = ["\ufeff192.0.2.1", "", "# why", "  @Example.ORG\t# since May", "2001:DB8::/32"]
+    path.write_bytes(newline.join(lines).encode())
+    site = judge(deny_files=[str(path)])
+    for envelope in (
+        Envelope("192.0.2.1"),
+        Envelope(sender="a@example.org"),
+        Envelope("2001:db8::1"),
+    ):
+        assert site.judge(scoring(0), envelope).action == "reject"
+    assert site.judge(scoring(0), Envelope("192.0.2.2")).action == "accept"
+
+
+def test_a_bad_line_in_a_list_file_is_named(tmp_path):
+    path = tmp_path / "deny"
+    path.write_text("example.org\nexample.com REJECT\n")
+    with pytest.raises(UbefilterError, match=r"deny, line 2: 'example\.com REJECT'"):
+        judge(deny_files=[str(path)])
+
+
+def test_lists_that_cannot_mean_what_they_say_are_refused():
+    with pytest.raises(UbefilterError, match="trusted_authserv_ids"):
+        judge(allow=["example.org"])
+    with pytest.raises(UbefilterError, match="both the allow and the deny list"):
+        judge(allow=["192.0.2.1"], deny=["192.0.2.1/32"])

@@ -1,0 +1,83 @@
+"""The Prometheus endpoint of a running daemon."""
+
+import http.client
+import os
+import signal
+import socket
+from contextlib import ExitStack, closing
+
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.mail import GTUBE, ham, spam
+from tests.support.milter import running_milter
+from tests.support.private_server import free_port, wait_until
+from ubefilter.model.file import load_model
+from ubefilter.servers.milter_client import ask_milter
+
+
+def scrape(port):
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+        connection.request("GET", "/metrics")
+        families = text_string_to_metric_families(connection.getresponse().read().decode())
+    return {
+        " ".join([sample.name.removeprefix("ubefilter_"), *sample.labels.values()]): sample.value
+        for family in families
+        for sample in family.samples
+    }
+
+
+def test_metrics_are_off_unless_configured(small_model):
+    with running_milter(small_model) as daemon:
+        assert psutil.Process(daemon.pid).net_connections("inet") == []
+
+
+def test_counts_are_summed_over_workers_reloads_and_deaths(small_model):
+    port = free_port()
+    config = f'[metrics]\nlisten = "inet:127.0.0.1:{port}"\n'
+    with (
+        running_milter(small_model, "--workers", "2", config=config) as daemon,
+        ExitStack() as idle,
+    ):
+        for _ in range(40):
+            idle.enter_context(socket.create_connection(("127.0.0.1", port))).sendall(b"GET /")
+
+        def send_batch():
+            for raw in [ham(1)] * 6 + [spam(1)] * 3 + [GTUBE]:
+                ask_milter(daemon.address, raw)
+
+        send_batch()
+        daemon.reload()
+        send_batch()
+        wait_until(lambda: scrape(port)["workers draining"] == 0, "the old workers to leave")
+        for pid in daemon.workers():
+            os.kill(pid, signal.SIGKILL)
+        daemon.wait_for_log(" died: ", 2)
+        send_batch()
+        found = scrape(port)
+    model = load_model(small_model)
+    expected = {
+        "messages_total accept content": 18,
+        "messages_total tag content": 9,
+        "messages_total tag gtube": 3,
+        "errors_total": 0,
+        "verdict_seconds_count": 30,
+        "score_bucket 5.0": 18,
+        "score_bucket +Inf": 27,
+        "reloads_total ok": 1,
+        "worker_deaths_total": 2,
+        "spam_rate_drifted": 0,
+    }
+    assert {name: found[name] for name in expected} == expected
+    assert any(name.startswith("model_info") and model.id in name for name in found)
+    assert 0 < found["model_age_seconds"] < 24 * 3600
+    assert "spam_rate_estimated" not in found
+
+
+def test_the_live_spam_rate_is_estimated(small_model):
+    port = free_port()
+    with running_milter(small_model, "--metrics", f"inet:127.0.0.1:{port}") as daemon:
+        for n in range(240):
+            ask_milter(daemon.address, ham(n) if n % 4 else spam(n))
+        wait_until(lambda: "spam_rate_estimated" in scrape(port), "an estimate")
+        assert 0.2 < scrape(port)["spam_rate_estimated"] < 0.3
