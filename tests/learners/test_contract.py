@@ -17,6 +17,7 @@ from ubefilter.learners.genetic import Evolution
 from ubefilter.learners.kernels import KernelSVM
 from ubefilter.learners.metacost import MetaCost
 from ubefilter.learners.naive_bayes import NaiveBayes
+from ubefilter.learners.ngram_svm import NgramSVM
 from ubefilter.learners.part import PART
 from ubefilter.learners.rocchio import Rocchio
 from ubefilter.learners.svm import LinearSVM
@@ -24,6 +25,8 @@ from ubefilter.learners.threshold import Threshold
 from ubefilter.learners.weighting import Weighting
 
 LEARNERS = [C45(), PART(), NaiveBayes(), LinearSVM(), Rocchio(), KernelSVM()]
+# Their columns are scaled by plain counts of messages, so a weight bears on the loss alone.
+NGRAM_SVMS = [NgramSVM("idf"), NgramSVM("log-count-ratio")]
 # These draw or split rows, so a weight is not quite so many copies.
 COMPOUNDS = [
     GASVM(evolution=Evolution(population=4, generations=1)),
@@ -34,7 +37,7 @@ COMPOUNDS = [
     MetaCost(PART(), 2, bags=3),
     MetaCost(LinearSVM(), 2, bags=3),
 ]
-every_estimator = pytest.mark.parametrize("estimator", LEARNERS + COMPOUNDS, ids=repr)
+every_estimator = pytest.mark.parametrize("estimator", LEARNERS + NGRAM_SVMS + COMPOUNDS, ids=repr)
 
 _random = np.random.default_rng(0)
 y = (_random.random(240) < 0.4).astype(int)
@@ -105,6 +108,14 @@ def test_a_weight_counts_as_so_many_copies(learner):
     repeated = decisions(learner, X.repeat(copies, axis=0), y.repeat(copies))
     tolerance = 0.1 if isinstance(learner, LinearSVM | KernelSVM) else 1e-9
     assert np.allclose(decisions(learner, X, y, copies), repeated, atol=tolerance)
+
+
+@pytest.mark.parametrize("svm", NGRAM_SVMS, ids=repr)
+def test_a_weight_multiplies_the_ngram_svms_penalty(svm):
+    tenth = clone(svm).set_params(C=svm.C / 10)
+    assert np.allclose(decisions(tenth, X, y, np.full(len(y), 10)), decisions(svm, X, y), atol=1e-3)
+    cautious = decisions(tenth, X, y, np.where(y, 1, 30))
+    assert (cautious > 0).sum() < (decisions(tenth, X, y) > 0).sum()
 
 
 @every_estimator
