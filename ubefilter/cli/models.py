@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from ubefilter.cli.options import pinned_note
 from ubefilter.cli.summary import as_json, describe
 from ubefilter.config.site import Config, load_config
 from ubefilter.errors import UbefilterError
@@ -23,6 +24,11 @@ _ACTIONS = {
     "rollback": "go back to the model that was active before",
     "prune": "remove old models, never the active one",
 }
+
+_PAUSED = (
+    "note: `retrain --quick` now waits until another model is activated. Mend the labels before "
+    "the next full `retrain`, or it will learn the same again."
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,16 +67,13 @@ def run(args: argparse.Namespace) -> int:
             _activate(versions, _find(versions, args.model))
         case "rollback":
             print(f"rolled back to {versions.rollback() or 'the starter model'}")
+            print(_PAUSED, file=sys.stderr)
         case "prune":
             _prune(versions, args.keep)
         case _:
             _list(versions, config, args)
     if config.model is not None and args.action not in ("show", "prune"):
-        print(
-            f"note: the configuration sets model = {config.model}, "
-            "which is used in place of the active model.",
-            file=sys.stderr,
-        )
+        print(pinned_note(config.model), file=sys.stderr)
     return 0
 
 
@@ -90,7 +93,12 @@ def _activate(versions: ModelVersions, path: Path) -> None:
     with versions.lock():
         if path != versions.path(model_id):
             model_id = versions.store_file(path, f"copied from {str(path.absolute())!r}")
+        active = versions.active()
+        is_step_back = model_id != active and model_id in versions.history().up_to(active)
         versions.activate(model_id, "activated by hand")
+        if is_step_back:
+            versions.pause()
+            print(_PAUSED, file=sys.stderr)
     print(f"activated {model_id}")
 
 

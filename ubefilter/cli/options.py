@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import asdict, replace
 
@@ -44,11 +45,25 @@ def add_mailboxes(parser: argparse.ArgumentParser) -> None:
         )
 
 
+def add_training(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--recipe", type=Path, metavar="FILE", help="what to compare (TOML)")
+    parser.add_argument("--jobs", type=int, metavar="N", help="processes (default: one a core)")
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="compare on this Dask cluster (tcp://HOST:PORT)"
+    )
+
+
+def pinned_note(model: Path) -> str:
+    return (
+        f"note: the configuration sets model = {model}, which is used in place of the active model."
+    )
+
+
 def configure(args: argparse.Namespace) -> Config:
     """The configuration file, with whichever of these flags the command has laid over it."""
     config = load_config(args.config)
     given = {key: value for key, value in vars(args).items() if value is not None}
-    training = {key: tuple(given[key]) for key in ("ham", "spam") if key in given}
+    training: dict[str, Any] = {key: tuple(given[key]) for key in ("ham", "spam") if key in given}
     training |= {key: given[key] for key in ("recipe", "jobs", "scheduler") if key in given}
     try:
         costs = Costs(**{key: given[key] for key in _COST_FLAGS if key in given})

@@ -17,9 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_mailboxes(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="MODEL", help="file to write")
     options.add_costs(parser)
-    parser.add_argument("--recipe", type=Path, metavar="FILE", help="what to compare (TOML)")
+    options.add_training(parser)
     parser.add_argument("--report", type=Path, metavar="HTML", help="a page on why the winner won")
-    parser.add_argument("--jobs", type=int, metavar="N", help="processes (default: one a core)")
     options.add_json(parser)
 
 
@@ -33,16 +32,18 @@ def run(args: argparse.Namespace) -> int:
     mail = LabelledMail(settings.ham, settings.spam)
 
     # These take seconds to import, which --help and a mistyped flag should not wait for.
+    from ubefilter.trainer.cluster import training_workers
     from ubefilter.trainer.corpus import read_corpus
     from ubefilter.trainer.site import site_recipe
     from ubefilter.trainer.training import MIN_MESSAGES, train
     from ubefilter.trainer.workers import Workers
 
-    recipe, workers = site_recipe(config), Workers(settings.jobs)
-    corpus = read_corpus(mail, recipe.features, config.limits, workers)
-    print("\n".join(mail.summary()), file=sys.stderr)
-    mail.require(MIN_MESSAGES, "training")
-    outcome = train(corpus, recipe, config.costs, workers, (*settings.ham, *settings.spam))
+    recipe = site_recipe(config)
+    with training_workers(settings) as workers:
+        corpus = read_corpus(mail, recipe.features, config.limits, Workers(settings.jobs))
+        print("\n".join(mail.summary()), file=sys.stderr)
+        mail.require(MIN_MESSAGES, "training")
+        outcome = train(corpus, recipe, config.costs, workers, (*settings.ham, *settings.spam))
     model = save_model(outcome.model, args.out)
     print(f"wrote {args.out}", file=sys.stderr)
     print_summary(model, args.json)

@@ -11,6 +11,7 @@ from ubefilter.config.metrics import MetricsSettings
 from ubefilter.config.milter import MilterSettings
 from ubefilter.config.policy import PolicySettings
 from ubefilter.config.proxy import ProxySettings
+from ubefilter.config.retraining import RetrainingSettings
 from ubefilter.config.section import Section, read_toml
 from ubefilter.config.training import TrainingSettings
 
@@ -24,6 +25,7 @@ class Config(Section, frozen=True):
     """A model file to use in place of the active one."""
     costs: Costs = Costs()
     training: TrainingSettings = TrainingSettings()
+    retraining: RetrainingSettings = RetrainingSettings()
     corrections: CorrectionsSettings = CorrectionsSettings()
     policy: PolicySettings = PolicySettings()
     limits: Limits = Limits()

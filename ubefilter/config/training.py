@@ -20,3 +20,5 @@ class TrainingSettings(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.jobs is not None and not 1 <= self.jobs <= 1024:
             raise ValueError(f"the number of jobs must be from 1 to 1024, not {self.jobs}.")
+        if self.scheduler is not None and not self.scheduler.strip():
+            raise ValueError("the scheduler's address is empty. Write tcp://HOST:PORT.")

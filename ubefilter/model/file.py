@@ -99,6 +99,10 @@ def encode_model(model: Model) -> bytes:
     return output.getvalue()
 
 
+def model_id(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
 class _NewerFormat(Exception):
     pass
 
@@ -117,8 +121,9 @@ def _decode(content: bytes) -> Model:
     hull = tuple(map(_decode_vertex, manifest.hull))
     require(hull and hull[-1].slope_min == 0, "hull")
     require(all(0 <= vertex.scorer < len(scorers) for vertex in hull), "scorer numbers")
-    model_id = hashlib.sha256(content).hexdigest()[:12]
-    return Model(manifest.features, hull, scorers, manifest.costs, manifest.provenance, model_id)
+    return Model(
+        manifest.features, hull, scorers, manifest.costs, manifest.provenance, model_id(content)
+    )
 
 
 def _decode_vertex(values: dict[str, Any]) -> Vertex:

@@ -23,6 +23,8 @@ class History(msgspec.Struct):
     activated: list[ModelId] = []
     """Oldest first. A rollback takes the last one off."""
     notes: dict[str, list[Note]] = {}
+    refits: list[ModelId] = []
+    """The stored models that `retrain --quick` made."""
 
     def up_to(self, active: str | None) -> list[str]:
         """The activations that led to `active`; a crash may have left later ones on record."""
@@ -31,6 +33,13 @@ class History(msgspec.Struct):
         if active not in self.activated:
             return [*self.activated, active]
         return self.activated[: len(self.activated) - self.activated[::-1].index(active)]
+
+    def keep_only(self, stored: set[str]) -> None:
+        """Forget other models, or months of quick refits would push the kept ones off the list."""
+        # The first activation stays, to show that the starter is not the next step back.
+        self.activated[1:] = [each for each in self.activated[1:] if each in stored]
+        self.refits = [each for each in self.refits if each in stored]
+        self.notes = {each: notes for each, notes in self.notes.items() if each in stored}
 
 
 class _Format(msgspec.Struct, frozen=True):

@@ -8,7 +8,7 @@ import fcntl
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -26,6 +26,7 @@ DEFAULT_KEEP = 10
 LOCK_WAIT_SECONDS = 5.0
 MAX_NOTES = 20
 MAX_ACTIVATIONS = 1000
+ROLLED_BACK = "rolled back"
 
 
 class ModelVersions:
@@ -36,6 +37,7 @@ class ModelVersions:
         self._pinned = config.model
         self._folder = config.state_dir / "models"
         self._link = config.state_dir / ACTIVE
+        self._paused = self._folder / "paused"
         self._locked = False
 
     def path(self, model_id: str) -> Path:
@@ -43,6 +45,17 @@ class ModelVersions:
 
     def report_path(self, model_id: str) -> Path:
         return self._folder / f"{model_id}.html"
+
+    def labels_path(self, model_id: str) -> Path:
+        """The record of the mail that the model was trained on."""
+        return self._folder / f"{model_id}.labels"
+
+    def is_paused(self) -> bool:
+        """Whether the last change was a step back, which quick retraining must not undo."""
+        return self._paused.exists()
+
+    def was_rolled_back(self, model_id: str) -> bool:
+        return any(note.text == ROLLED_BACK for note in self.history().notes.get(model_id, []))
 
     def history(self) -> History:
         return read_history(self._folder / "history.json")
@@ -79,17 +92,29 @@ class ModelVersions:
             fcntl.flock(descriptor, fcntl.LOCK_UN)
             os.close(descriptor)
 
-    def store(self, content: bytes, note: str, report: bytes | None = None) -> str:
+    def store(
+        self,
+        content: bytes,
+        note: str,
+        report: bytes | None = None,
+        labels: bytes | None = None,
+        is_refit: bool = False,
+    ) -> str:
         """Keep a model file's content, without activating it. Returns its id."""
         with self.lock(), self._writing():
+            history = self.history()
             with self._draft(content, 0o644) as draft:
                 model_id = load_model(draft).id
+                if is_refit and not self.path(model_id).exists():
+                    history.refits.append(model_id)
                 draft.replace(self.path(model_id))
-            if report is not None:
-                # A report quotes subjects from the site's mail.
-                with self._draft(report, 0o600) as draft:
-                    draft.replace(self.report_path(model_id))
-            self._save(self.history(), model_id, note)
+            extras = {self.labels_path(model_id): labels, self.report_path(model_id): report}
+            for path, extra in extras.items():
+                if extra is not None:
+                    # Private, since they tell of the site's mail: a report quotes subjects.
+                    with self._draft(extra, 0o600) as draft:
+                        draft.replace(path)
+            self._save(history, model_id, note)
             return model_id
 
     def store_file(self, path: Path, note: str) -> str:
@@ -111,6 +136,13 @@ class ModelVersions:
                 history.activated.append(model_id)
             self._save(history, model_id, note)
             self._point_at(model_id)
+            self._paused.unlink(missing_ok=True)
+
+    def pause(self) -> None:
+        """Stop quick retraining until the next activation."""
+        # An empty file, since the way out of a bad model must work on a full disk too.
+        with self.lock(), suppress(OSError):
+            os.close(open_owned(self._paused, os.O_WRONLY | os.O_CREAT, 0o644))
 
     def rollback(self) -> str | None:
         """Go back to the last earlier model that still loads: its id, or None for the starter."""
@@ -125,11 +157,11 @@ class ModelVersions:
             previous = earlier[-1] if earlier else None
             if previous is None:
                 self._require_starter(history, current)
+            self.pause()
             self._point_at(previous)
             history.activated = earlier
-            # The way out of a bad model must work on a full disk too.
             with suppress(OSError):
-                self._save(history, current, "rolled back")
+                self._save(history, current, ROLLED_BACK)
             return previous
 
     def prune(self, keep: int = DEFAULT_KEEP) -> list[str]:
@@ -140,13 +172,20 @@ class ModelVersions:
             history, stored = self.history(), self.ids()
             recent = history.up_to(self.active())[::-1][:2]
             ranked = list(dict.fromkeys([*(i for i in recent if i in stored), *stored]))
+            return self.remove(ranked[keep:])
+
+    def remove(self, unwanted: Iterable[str]) -> list[str]:
+        """Remove these models, but none that is in use. Returns those that went."""
+        with self.lock(), self._writing():
+            history = self.history()
             in_use = {os.path.realpath(path) for path in (self._link, self._pinned) if path}
-            removed = [i for i in ranked[keep:] if os.path.realpath(self.path(i)) not in in_use]
+            removed = [i for i in unwanted if os.path.realpath(self.path(i)) not in in_use]
             for model_id in removed:
                 self.report_path(model_id).unlink(missing_ok=True)
+                self.labels_path(model_id).unlink(missing_ok=True)
                 self.path(model_id).unlink()
-                history.notes.pop(model_id, None)
             if removed:
+                history.keep_only(set(self.ids()))
                 self._save(history)
             return removed
 

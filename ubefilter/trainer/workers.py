@@ -26,8 +26,7 @@ class Workers:
         total: int | None = None,
     ) -> Iterator[T]:
         """The results in the order of the arguments, which are read only as they are needed."""
-        parallel = Parallel(n_jobs=self.jobs or -1, return_as="generator", batch_size=1)
-        results: Iterator[T] = parallel(delayed(function)(*each) for each in arguments)
+        results = self.run(function, arguments)
         if self.quiet:
             yield from results
         elif sys.stderr.isatty():
@@ -35,3 +34,8 @@ class Workers:
         else:
             print(f"{title}...", file=sys.stderr, flush=True)
             yield from results
+
+    def run(self, function: Callable[..., T], arguments: Iterable[tuple[Any, ...]]) -> Iterator[T]:
+        parallel = Parallel(n_jobs=self.jobs or -1, return_as="generator", batch_size=1)
+        results: Iterator[T] = parallel(delayed(function)(*each) for each in arguments)
+        return results

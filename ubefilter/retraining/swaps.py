@@ -1,0 +1,59 @@
+"""Telling that ham and spam were exchanged. No comparison of errors can: it uses those labels."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ubefilter.config.site import Config
+from ubefilter.mail.roles import Role, folder_roles
+from ubefilter.mail.tally import printable
+from ubefilter.model.evaluation import evaluate
+from ubefilter.retraining.incumbent import Incumbent
+from ubefilter.retraining.site_mail import SiteMail
+
+SAMPLE = 300
+"""Messages of each class on which the incumbent gives its opinion."""
+MAX_INVERTED_AUC = 0.3
+MIN_GAP = 0.1
+"""Between two shares of mail, for the gap to count as evidence."""
+
+_ADVICE = "Check that `ham` and `spam` under [training] are the right way round."
+
+
+def find_swap(config: Config, mail: SiteMail, incumbent: Incumbent) -> str | None:
+    """Why the labels look swapped, if they do."""
+    junk = _junk_folders(config.training.ham)
+    if junk and not _junk_folders(config.training.spam):
+        return f"{printable(str(junk[0]))} is named as good mail, but is a Junk folder. {_ADVICE}"
+    ham, spam = ([item for item in mail.items if item.is_spam == label] for label in (False, True))
+    known = incumbent.labels or {}
+    if all(sum(known.get(i.key) == i.is_spam for i in own) > len(own) / 2 for own in (ham, spam)):
+        return None
+    # Replies are mostly good mail in any language, so they outrank a model that can't read it.
+    ham_replies, spam_replies = (sum(i.is_reply for i in own) / len(own) for own in (ham, spam))
+    if _far_above(ham_replies, spam_replies):
+        return None
+    sample = {item.key for own in (ham, spam) for item in own[:: len(own) // SAMPLE + 1]}
+    opinion = evaluate(incumbent.model, config.costs, mail.only(sample), config.limits)
+    tagged = opinion.tagged
+    # A model that merely does not know the language flags much of both classes, or little.
+    if opinion.auc <= MAX_INVERTED_AUC and _far_above(tagged.fp_rate, tagged.recall):
+        return (
+            f"{incumbent.name} flags {tagged.fp_rate:.0%} of the good mail and only "
+            f"{tagged.recall:.0%} of the spam. {_ADVICE}"
+        )
+    # Some spam poses as a reply, so this accuses only if the incumbent has nothing to say.
+    if _far_above(spam_replies, ham_replies) and opinion.auc < 1 - MAX_INVERTED_AUC:
+        return (
+            f"{spam_replies:.0%} of the spam is replies, and only {ham_replies:.0%} of the good "
+            f"mail. {_ADVICE}"
+        )
+    return None
+
+
+def _far_above(share: float, other: float) -> bool:
+    return share >= max(2 * other, other + MIN_GAP)
+
+
+def _junk_folders(paths: Sequence[Path]) -> list[Path]:
+    folders = (path.parent if path.name in ("cur", "new") else path for path in paths)
+    return [folder for folder in folders if Role.JUNK in folder_roles(folder.name)]
