@@ -1,1 +1,1 @@
-"""Speed, memory and accuracy beside peers. Run one as `python -m benchmarks.NAME`."""
+"""Speed, memory and accuracy beside peers: `python -m benchmarks`, or `benchmarks.NAME`."""

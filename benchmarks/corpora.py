@@ -13,11 +13,15 @@ SITES = ("spamassassin", "household", "lists", "chinese", "enron1", "enron2", "e
 _UNPACKED_AS = {"lingspam": "lingspam_public"}
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ubefilter"
+
+
 def find_corpus(name: str) -> Path:
     """The unpacked corpus. An archive is unpacked once, into the user's cache."""
     beside_checkout = Path(__file__).resolve().parents[2] / "shared" / "corpora"
     source = Path(os.environ.get("UBEFILTER_CORPORA") or beside_checkout)
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ubefilter/corpora"
+    cache = cache_folder() / "corpora"
     folder, archive = _UNPACKED_AS.get(name, name), source / f"{name}.tar.xz"
     if (source / folder).is_dir():
         return source / folder

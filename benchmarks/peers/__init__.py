@@ -1,0 +1,1 @@
+"""The established filters, each as a private instance that never uses the network."""
