@@ -11,19 +11,20 @@ from ubefilter.mail.message import Message
 
 # Chosen lists, so that no filter's verdict and no mark of delivery or storage can count.
 # Received is left out whole: a stored message can't say which of its hops were local.
-# List-Id, Sender and To are left out too, as spam sent through a list inherits its good name.
+# The values of List-Id and Sender are left out, as spam sent through a list inherits its name.
 VALUE_COUNTS = frozenset(
     b"from reply-to message-id in-reply-to x-mailer user-agent organization content-type "
     b"content-transfer-encoding content-disposition content-language mime-version x-priority "
-    b"x-msmail-priority x-mimeole importance auto-submitted feedback-id".split()
+    b"x-msmail-priority x-mimeole importance auto-submitted feedback-id dkim-signature".split()
 )
-PRESENCE_COUNTS = VALUE_COUNTS | frozenset(
-    b"to cc subject date references sender list-id list-unsubscribe list-unsubscribe-post "
-    b"precedence dkim-signature".split()
+# Only the pattern of letters and digits: a month would tell the folders apart, not the mail.
+FORM_COUNTS = frozenset(b"to date list-unsubscribe".split())
+PRESENCE_COUNTS = (VALUE_COUNTS | FORM_COUNTS) | frozenset(
+    b"cc references sender list-id list-unsubscribe-post precedence".split()
 )
 
 MAX_HEADERS = 50
-MAX_VALUE_CHARS = 80
+MAX_VALUE_CHARS = 100
 MAX_SUBJECT_CHARS = 200
 MAX_HIDDEN_CHARS = 500
 MAX_LINK_HOSTS = 20
@@ -33,7 +34,6 @@ MAX_TEXT_PARTS = 20
 SCANT_CHARS = 200
 
 _HOST = re.compile(r"://(?:[^\s/@]{0,100}@)?([\w.-]{1,100})")
-_SIGNER = re.compile(rb"[\s;][ds]=[\w.-]{1,80}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +43,8 @@ class Content:
     """What the reader sees of the body."""
     hidden: str
     headers: list[tuple[str, str]]
+    form_headers: list[tuple[str, str]]
+    """Those of which only the form counts."""
     header_names: list[str]
     link_hosts: list[str]
     attachments: list[str]
@@ -57,9 +59,9 @@ def extract(message: Message, settings: FeatureSettings) -> Content:
         subject=_subject(message, settings),
         text=text,
         hidden=hidden,
-        headers=_headers(message, fields),
-        # A filter that tags a message with no subject adds the field.
-        header_names=[name.decode() for name, _ in fields if name != b"subject"],
+        headers=_headers(message, fields, VALUE_COUNTS),
+        form_headers=_headers(message, fields, FORM_COUNTS),
+        header_names=[name.decode() for name, _ in fields],
         link_hosts=list(dict.fromkeys(hosts))[:MAX_LINK_HOSTS],
         attachments=[
             opening(f"{each.media_type} {_ending(each.file_name)}", MAX_VALUE_CHARS).lower()
@@ -75,15 +77,14 @@ def _subject(message: Message, settings: FeatureSettings) -> str:
     return " ".join(strip_subject_tags(subject).split())[:MAX_SUBJECT_CHARS]
 
 
-def _headers(message: Message, fields: list[tuple[bytes, bytes]]) -> list[tuple[str, str]]:
-    headers = []
-    for name, value in fields:
-        if name in VALUE_COUNTS:
-            headers.append((name.decode(), opening(message.decode(value), MAX_VALUE_CHARS)))
-        elif name == b"dkim-signature":
-            tags = _SIGNER.findall(value, 0, 1000)
-            headers.append(("dkim-signature", " ".join(tag[1:].decode() for tag in tags[:2])))
-    return headers
+def _headers(
+    message: Message, fields: list[tuple[bytes, bytes]], names: frozenset[bytes]
+) -> list[tuple[str, str]]:
+    return [
+        (name.decode(), opening(message.decode(value), MAX_VALUE_CHARS))
+        for name, value in fields
+        if name in names
+    ]
 
 
 def _body(message: Message, length: int) -> tuple[str, str, str]:

@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 
 from ubefilter.features.content import Content
 from ubefilter.features.settings import FeatureSettings
+from ubefilter.features.shape import domain, shape
 
 STOP_LIST = frozenset(
     "about after all also an and any are as at be because been but by can could did do does for "
@@ -39,26 +40,10 @@ def count_terms(content: Content, settings: FeatureSettings) -> Counter[str]:
     for name, value in content.headers:
         words = _DOMAIN.findall(value.lower()) or _words(value, settings)
         terms.update(f"{name}:{word}" for word in words)
-    terms.update(f"link:{'.'.join(host.split('.')[-2:])}" for host in content.link_hosts)
+    terms.update(f"link:{domain(host)}" for host in content.link_hosts)
     terms.update(f"attachment:{kind}" for each in content.attachments for kind in each.split())
     terms.update(f"shape:{trait}" for trait in shape(content))
     return terms
-
-
-def shape(content: Content) -> list[str]:
-    """How a message looks, whatever it says."""
-    subject, text = content.subject, content.text
-    traits = {
-        "capital-subject": subject.isupper(),
-        "exclaimed-subject": "!" in subject,
-        "run-of-capitals": _SHOUT.search(text) is not None,
-        "exclamations": "!!" in text,
-        "no-text": not text,
-    }
-    return [trait for trait, present in traits.items() if present]
-
-
-_SHOUT = re.compile("[A-Z][A-Z ]{19}")
 
 
 def statistics(content: Content) -> list[float]:

@@ -18,14 +18,16 @@ class NgramSVM(Learner):
     """Squared hinge loss on rows that are scaled by column and then to unit length.
 
     For a row with features `x`, the decision is `sum(coef_[x]) / sqrt(sum(squares_[x]))`
-    plus `intercept_`. `smoothing` is the count added to each class for the log-count ratio.
+    plus `intercept_`. A column's scale is its idf, under "log-count-ratio" times the size of
+    that ratio. `smoothing` is the count added to each class for it. `explained_` is the share
+    of a constant answer's loss that the fit removes.
     """
 
     def __init__(
         self,
         scaling: Scaling = "idf",
         C: float = 10.0,
-        smoothing: float = 1.0,
+        smoothing: float = 0.5,
         fit_intercept: bool = True,
         random_state: int = 0,
     ) -> None:
@@ -42,26 +44,35 @@ class NgramSVM(Learner):
         self.counts_ = counts.sum(axis=0)
         self.squares_ = (self._scales(counts, len(spam)) ** 2).astype(np.float32)
         self.coef_ = np.zeros(X.shape[1], dtype=np.float32)
+        softness, alpha = 0.5 / (self.C * weights), np.zeros(len(spam))
         self.intercept_ = _descend(
             cells.indptr,
             cells.indices,
             np.where(spam, 1.0, -1.0),
-            0.5 / (self.C * weights),
+            softness,
+            alpha,
             self.squares_,
             self.coef_,
             float(self.fit_intercept),
             self.random_state,
         )
+        # At the optimum, a row falls short of its margin by its alpha times its softness.
+        loss, share = (
+            np.average((alpha * softness) ** 2, weights=weights),
+            np.average(spam, weights=weights),
+        )
+        self.explained_ = max(0.0, 1 - float(loss / max(4 * share * (1 - share), 1e-9)))
 
     def _scales(self, counts: NDArray[np.float32], rows: int) -> Floats:
+        idf = np.asarray(np.log((rows + 1) / (self.counts_ + 1)) + 1)
         if self.scaling == "idf":
-            return np.asarray(np.log((rows + 1) / (self.counts_ + 1)) + 1)
+            return idf
         # Smoothing only the features that occur keeps the hash's width out of the result.
         totals = (
             counts.sum(axis=1, dtype=np.float64) + self.smoothing * self.counts_.astype(bool).sum()
         )
         ham, spam = np.log((counts + self.smoothing) / np.maximum(totals, 1)[:, None])
-        return np.asarray(np.abs(spam - ham))
+        return np.asarray(idf * np.abs(spam - ham))
 
     def _decide(self, X: Matrix) -> Floats:
         cells = _cells(X)
@@ -93,17 +104,18 @@ def _descend(
     columns: Any,
     signs: Any,
     softness: Any,
+    alpha: Any,
     squares: Any,
     coef: Any,
     bias: float,
     seed: int,
 ) -> float:
-    """Dual coordinate descent (Hsieh et al., 2008). Fills `coef` and returns the intercept.
+    """Dual coordinate descent (Hsieh et al., 2008). Fills `alpha` and `coef`; returns the intercept.
 
     liblinear would need the scaled matrix and then its own copy: 28 bytes a cell against 4.
     """
     rows = len(signs)
-    inverse_length, alpha, order = np.zeros(rows), np.zeros(rows), np.arange(rows)
+    inverse_length, order = np.zeros(rows), np.arange(rows)
     for row in range(rows):
         total = 0.0
         for at in range(starts[row], starts[row + 1]):

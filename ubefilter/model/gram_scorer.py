@@ -76,11 +76,11 @@ class GramScorer(Scorer):
         texts = sources(document.content)
         lengths = {view: np.array(each) for view, _, each in self._votes(document.slots)}
         by_byte = {source: np.zeros(len(data)) for source, data in texts.items()}
-        for view, slots, at in locate(document.content):
+        for view, source, slots, at in locate(texts):
             if view in lengths:
                 _, which, repeats = np.unique(slots, return_inverse=True, return_counts=True)
                 weights = (self._table[slots, ::2] / lengths[view]).sum(axis=1) / repeats[which]
-                by_byte[VIEWS[view].source][at] += weights
+                np.add.at(by_byte[source], at, weights)
         totals: defaultdict[tuple[str, str], float] = defaultdict(float)
         for source, data in texts.items():
             for place, start, end in _pieces(source, data):
@@ -93,7 +93,7 @@ class GramScorer(Scorer):
 
 def _pieces(source: str, data: bytes) -> Iterator[tuple[str, int, int]]:
     for number, line in enumerate(re.finditer(rb"[^\n]+", data)):
-        if source == "headers":
+        if source in ("headers", "form"):
             name = line[0].partition(b":")[0]
             yield (
                 name.strip().decode(),

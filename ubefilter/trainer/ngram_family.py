@@ -67,11 +67,13 @@ def _export(members: dict[int, list[NgramSVM]], shares: Floats, limit: int | Non
     for view in np.flatnonzero(shares).tolist():
         span = slice(BOUNDS[view], BOUNDS[view + 1])
         for number, member in enumerate(members[view]):
-            table[span, 2 * number] = shares[view] * member.coef_
+            # A view that can't even fit its training mail, as when headers were lost, is noise.
+            share = shares[view] * (1 if VIEWS[view].accuses_only else member.explained_**2)
+            table[span, 2 * number] = share * member.coef_
             table[span, 2 * number + 1] = member.squares_
             counts[span] = member.counts_
             unknown[view, 2 * number + 1] = member.squares_[member.counts_.argmin()]
-            intercept += shares[view] * member.intercept_
+            intercept += share * member.intercept_
     if limit is not None:
         counts[np.argsort(-counts, kind="stable")[limit:]] = 0
     return GramScorer(np.packbits(counts > 0), table[counts > 0], unknown, float(intercept))

@@ -34,8 +34,9 @@ class Blend(Section, frozen=True):
     title: str = "an n-gram model"
     grams: Share = 0
     words: Share = 0
-    subject: Share = 0
+    opening: Share = 0
     headers: Share = 0
+    form: Share = 0
     hidden: Share = 0
 
     def __post_init__(self) -> None:
@@ -50,11 +51,20 @@ class Blend(Section, frozen=True):
 class Ngram(Section, frozen=True):
     c: Positive = 10.0
     """The SVM's penalty for a training error."""
-    smoothing: Positive = 1.0
+    smoothing: Positive = 0.5
     max_slots: Annotated[int, Meta(ge=1000)] | None = None
     """Keep weights for only this many of the commonest features, for a smaller file."""
     blends: tuple[Blend, ...] = (
-        Blend("NG", "the n-gram model", grams=1, words=1, subject=0.25, headers=1, hidden=0.25),
+        Blend(
+            "NG",
+            "the n-gram model",
+            grams=1,
+            words=1,
+            opening=0.5,
+            headers=1.25,
+            form=1,
+            hidden=0.25,
+        ),
     )
 
     def __post_init__(self) -> None:

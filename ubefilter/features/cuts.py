@@ -1,0 +1,83 @@
+"""Ways to cut UTF-8 into numbers, a few array operations for the whole text."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+Numbers = NDArray[np.uint64]
+Offsets = NDArray[np.intp]
+
+TRAIT_COPIES = 12
+"""A trait sets this many slots, to hold its own among the hundreds of n-grams beside it."""
+
+_MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], dtype=np.uint64)
+# In UTF-8, a first byte from 0xE2 up starts a symbol or a CJK character: a word by itself.
+_IN_WORD = [chr(byte).isalnum() or byte >= 0x80 for byte in range(256)]
+_JOINS_NEXT = bytes(_IN_WORD)
+_JOINS_LAST = bytes(joins and byte < 0xE2 for byte, joins in enumerate(_IN_WORD))
+
+_NO_DIGITS = re.sub(rb"\d", b"0", bytes(range(256)))
+_FOLDED = _NO_DIGITS.lower()
+_CLASSES = re.sub(rb"[A-Z]", b"A", re.sub(rb"[a-z]", b"a", _NO_DIGITS[:128])) + b"x" * 128
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    numbers: Callable[[bytes], NDArray[np.uint32] | Numbers]
+    offsets: Callable[[bytes], Offsets]
+    """For explanations: the byte that each number stands for."""
+
+
+def _grams(size: int, table: bytes | None = None) -> Cut:
+    """The gram that starts at each byte, read in place as one number."""
+    dtype = np.dtype(f"<u{size}")
+
+    def numbers(data: bytes) -> Numbers:
+        return np.ndarray(max(len(data) - size + 1, 0), dtype, data.translate(table), 0, (1,))
+
+    # A gram belongs to its second byte, since its first may be the space before a word.
+    return Cut(numbers, lambda data: np.arange(1, len(data) - size + 2))
+
+
+def _word_starts(data: bytes) -> Offsets:
+    """Where each word, space or punctuation mark starts; the opening space is passed over."""
+    joins_next = np.frombuffer(data.translate(_JOINS_NEXT), np.bool_)
+    joins_last = np.frombuffer(data.translate(_JOINS_LAST), np.bool_)
+    starts: Offsets = (~(joins_next[:-1] & joins_last[1:])).nonzero()[0] + 1
+    return starts
+
+
+def _words(data: bytes) -> Numbers:
+    """The first eight bytes of each word, which is also a rough stemmer for any language."""
+    starts = _word_starts(data)
+    ahead = np.ndarray(len(data), "<u8", data + bytes(8), 0, (1,))
+    words: Numbers = ahead[starts[:-1]]
+    words &= _MASKS.take(starts[1:] - starts[:-1], mode="clip")
+    return words
+
+
+@lru_cache(maxsize=1024)
+def _copies(trait: bytes) -> bytes:
+    return hashlib.shake_128(trait).digest(8 * TRAIT_COPIES)
+
+
+def _traits(data: bytes) -> Numbers:
+    return np.frombuffer(b"".join(map(_copies, data.split())), "<u8")
+
+
+def _trait_starts(data: bytes) -> Offsets:
+    return np.array([trait.start() for trait in re.finditer(rb"\S+", data)]).repeat(TRAIT_COPIES)
+
+
+GRAMS = _grams(4)
+WORDS = Cut(_words, lambda data: _word_starts(data)[:-1])
+FOLDED_GRAMS = _grams(4, _FOLDED)
+"""Without letter case, and with all digits alike."""
+SKELETON = _grams(8, _CLASSES)
+"""Only the pattern of capitals, small letters, digits and marks: the sending software's print."""
+TRAITS = Cut(_traits, _trait_starts)
