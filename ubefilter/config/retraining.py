@@ -10,7 +10,7 @@ from ubefilter.config.section import Section
 class RetrainingSettings(Section, frozen=True):
     keep_models: Annotated[int, Meta(ge=1, le=500)] = 10
     """Fully trained models that are kept to roll back to."""
-    max_mislabelled: Annotated[float, Meta(gt=0, le=1)] = 0.1
+    max_mislabelled: Annotated[float, Meta(gt=0, le=1)] = 0.15
     """The share of the good mail, or of the spam, that may look wrongly labelled."""
     trust_flagged: bool = False
     """Learn from mail that ubefilter itself flagged. For sites where people check all of Junk."""

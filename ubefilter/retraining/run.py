@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING
 
 from ubefilter.config.costs import Costs
 from ubefilter.config.site import Config
+from ubefilter.corrections.store import read_corrections
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.model.choice import overlay
 from ubefilter.model.file import encode_model, model_id
-from ubefilter.model.model import Model
+from ubefilter.model.model import REQUIRED, Model
 from ubefilter.model.versions import ModelVersions
 from ubefilter.retraining import refusal
 from ubefilter.retraining.decision import Decision, Reason
 from ubefilter.retraining.incumbent import Incumbent, load_incumbent
+from ubefilter.retraining.labels import key
 from ubefilter.retraining.promotion import Candidate, settle
 from ubefilter.retraining.site_mail import SiteMail
 from ubefilter.retraining.turns import full_turn, quick_turn
@@ -118,7 +120,24 @@ class Retraining:
         if self.force and not decision.promotes:
             text = f"--force overrides the refusal. {decision.text}"
             decision = replace(decision, reason=Reason.FORCED, text=text)
+        if decision.promotes:
+            _warn_of_unheeded(self.config, model, gate.incumbent)
         return replace(decision, model=model.id)
+
+
+def _warn_of_unheeded(config: Config, model: Model, incumbent: Incumbent) -> None:
+    tag, known = model.choose(config.costs).tag, incumbent.labels or {}
+    heeded = [
+        (model.score(model.read(each.raw, config.limits), tag) >= REQUIRED) == each.is_spam
+        for each in read_corrections(config)
+        if known.get(key(each.identity)) != each.is_spam
+    ]
+    if not all(heeded):
+        print(
+            f"warning: the new model, {tag.description}, still gets {heeded.count(False):,} of "
+            f"the {len(heeded):,} new corrections wrong.",
+            file=sys.stderr,
+        )
 
 
 def _report(outcome: "Outcome", model: Model) -> bytes | None:

@@ -87,6 +87,11 @@ class SiteMail:
         return [*lines, f"using {self._count(False):,} ham and {self._count(True):,} spam"]
 
     def require(self, minimum: int) -> None:
+        if not (self.items or self._config.training.ham or self._config.training.spam):
+            raise UbefilterError(
+                "there is no mail to retrain on.\n"
+                "Name mailboxes as `ham` and `spam` under [training] in the configuration."
+            )
         for is_spam, label, left_out in (
             (False, "ham", self._unread),
             (True, "spam", self.flagged),

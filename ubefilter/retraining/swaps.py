@@ -12,7 +12,8 @@ from ubefilter.retraining.site_mail import SiteMail
 
 SAMPLE = 300
 """Messages of each class on which the incumbent gives its opinion."""
-MAX_INVERTED_AUC = 0.3
+INVERTED_AUC = 0.25
+WHOLLY_INVERTED_AUC = 0.1
 MIN_GAP = 0.1
 """Between two shares of mail, for the gap to count as evidence."""
 
@@ -36,13 +37,15 @@ def find_swap(config: Config, mail: SiteMail, incumbent: Incumbent) -> str | Non
     opinion = evaluate(incumbent.model, config.costs, mail.only(sample), config.limits)
     tagged = opinion.tagged
     # A model that merely does not know the language flags much of both classes, or little.
-    if opinion.auc <= MAX_INVERTED_AUC and _far_above(tagged.fp_rate, tagged.recall):
+    if (opinion.auc <= INVERTED_AUC and _far_above(tagged.fp_rate, tagged.recall)) or (
+        opinion.auc <= WHOLLY_INVERTED_AUC and tagged.fp_rate >= tagged.recall + MIN_GAP
+    ):
         return (
             f"{incumbent.name} flags {tagged.fp_rate:.0%} of the good mail and only "
             f"{tagged.recall:.0%} of the spam. {_ADVICE}"
         )
     # Some spam poses as a reply, so this accuses only if the incumbent has nothing to say.
-    if _far_above(spam_replies, ham_replies) and opinion.auc < 1 - MAX_INVERTED_AUC:
+    if _far_above(spam_replies, ham_replies) and opinion.auc < 1 - INVERTED_AUC:
         return (
             f"{spam_replies:.0%} of the spam is replies, and only {ham_replies:.0%} of the good "
             f"mail. {_ADVICE}"

@@ -18,6 +18,7 @@ from ubefilter.trainer.workers import Workers
 
 T = TypeVar("T")
 
+VERSION = version("ubefilter")
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60
 """How long a cluster may have no worker."""
@@ -59,7 +60,6 @@ class Cluster(Workers):
 
     def check(self) -> None:
         """The same code everywhere, or the model would not be the one that we would make."""
-        own = version("ubefilter")
         try:
             self.client.wait_for_workers(1, timeout=WORKER_SECONDS)
             found = {
@@ -70,8 +70,8 @@ class Cluster(Workers):
             raise self._failure(f"it has had no worker for {WORKER_SECONDS} seconds") from error
         except PackageNotFoundError:
             found = set()
-        if found != {own}:
-            raise self._failure(f"the scheduler and every worker need ubefilter {own}")
+        if found != {VERSION}:
+            raise self._failure(f"the scheduler and every worker need ubefilter {VERSION}")
 
     def run(self, function: Callable[..., T], arguments: Iterable[tuple[Any, ...]]) -> Iterator[T]:
         tasks = list(arguments)
