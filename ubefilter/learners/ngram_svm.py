@@ -110,7 +110,7 @@ def _descend(
     bias: float,
     seed: int,
 ) -> float:
-    """Dual coordinate descent (Hsieh et al., 2008). Fills `alpha` and `coef`; returns the intercept.
+    """Dual coordinate descent (Hsieh et al., 2008). Fills `alpha`, `coef`; returns the intercept.
 
     liblinear would need the scaled matrix and then its own copy: 28 bytes a cell against 4.
     """

@@ -1,8 +1,9 @@
 """From held-out scores to points in ROC space, one for each variant and cost ratio.
 
-Among hundreds of candidates, some make no false positive by luck. Two things deny them the win:
-a message near the threshold counts in part on both sides, and each learner is charged the
-false positives that its ranking of all the mail implies, on PRIOR_HAM imagined messages.
+Among hundreds of candidates, some make no false positive by luck. Three things deny them the
+win: a message near the threshold counts in part on both sides; each learner is charged the
+false positives that its ranking of all the mail implies, on PRIOR_HAM imagined messages; and
+every learner but the one that ranks best is charged one more error of each kind.
 """
 
 from collections.abc import Iterator, Sequence
@@ -35,12 +36,20 @@ class Candidate(Point):
 
 
 class Candidates:
-    """Counts are kept by fold, so the candidates can be judged on any set of folds."""
+    """Counts are kept by fold, so the candidates can be judged on any set of folds.
+
+    With `by_worst_fold`, the false-positive rate is that of the fold where it is highest.
+    """
 
     def __init__(
-        self, comparison: Comparison, cost_ratios: Sequence[float], spam_rate: float
+        self,
+        comparison: Comparison,
+        cost_ratios: Sequence[float],
+        spam_rate: float,
+        by_worst_fold: bool = False,
     ) -> None:
         self._comparison = comparison
+        self._by_worst_fold = by_worst_fold
         self._slopes = {ratio: Conditions(ratio, spam_rate).slope for ratio in cost_ratios}
         self._folds = int(comparison.fold.max()) + 1
         self._cell = 2 * comparison.fold + comparison.is_spam
@@ -52,9 +61,14 @@ class Candidates:
         used = np.arange(self._folds) != held_out
         ham, spam = self._sizes[used].sum(axis=0).clip(min=1)
         separation = self._separations(used[self._comparison.fold])
+        best_ranker = max(separation, key=separation.__getitem__)
         candidates: list[Candidate] = []
         for trial, thresholds, flagged in self._curves:
             false, true = flagged[:, used].sum(axis=1).T
+            if self._by_worst_fold:
+                false = ham * (flagged[:, used, 0] / self._sizes[used, 0]).max(axis=1)
+            if trial.variant.learner != best_ranker:
+                false, true = (false + 1).clip(max=ham), (true - 1).clip(min=0)
             tp_rates = true / spam
             implied = ndtr(
                 ndtri(tp_rates.clip(0, 1 - 0.5 / spam)) - separation[trial.variant.learner]

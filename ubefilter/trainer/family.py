@@ -11,6 +11,7 @@ from ubefilter.model.scorer import Scorer
 from ubefilter.trainer.corpus import Vectors
 
 METHOD_CODES = {"threshold": "TH", "weighting": "WE", "metacost": "MC"}
+METHOD_NAMES = {"threshold": "Threshold", "weighting": "Weighting", "metacost": "MetaCost"}
 
 
 @dataclass(frozen=True, slots=True)

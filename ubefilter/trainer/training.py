@@ -18,7 +18,7 @@ from ubefilter.trainer.candidates import Candidate, Candidates
 from ubefilter.trainer.comparison import Comparison, anchored_fits, compare, families
 from ubefilter.trainer.corpus import Corpus, Vectors
 from ubefilter.trainer.estimates import estimate_rates
-from ubefilter.trainer.family import Family
+from ubefilter.trainer.family import METHOD_NAMES, Family
 from ubefilter.trainer.folds import Fold, forward_folds, site_folds
 from ubefilter.trainer.recipe import Recipe
 from ubefilter.trainer.workers import Workers
@@ -49,7 +49,7 @@ def train(
         (site_folds(corpus, paths), []) if by_site else forward_folds(corpus, recipe.validation)
     )
     comparison = compare(vectors, folds, recipe, workers)
-    judge = Candidates(comparison, recipe.cost_ratios, float(vectors.is_spam.mean()))
+    judge = Candidates(comparison, recipe.cost_ratios, float(vectors.is_spam.mean()), by_site)
     candidates = judge.judged_on()
     corners = convex_hull(candidates)
     winners = _winners(corners, candidates, comparison)
@@ -126,12 +126,12 @@ def _vertex(
         description = "flag nothing" if corner.classifier == FLAG_NOTHING else "flag everything"
         seen = replace(winner, threshold=-np.inf if corner.tp_rate else np.inf)
     else:
-        description = f"{winner.trial.title} under the {variant.method.title()} method"
+        description = f"{winner.trial.title} under the {METHOD_NAMES[variant.method]} method"
         seen = winner
     confusion = seen.confusion(comparison)
     return Vertex(
         **asdict(corner),
-        description=description.replace("Metacost", "MetaCost"),
+        description=description,
         false_positives=int(confusion.fp),
         true_positives=int(confusion.tp),
         estimate=estimate,
