@@ -2,20 +2,21 @@
 
 import argparse
 import platform
+import signal
 import sys
 import tempfile
 from pathlib import Path
 
 import psutil
 
-from benchmarks import accuracy, padding
+from benchmarks import accuracy, padding, scaling, speed
 from benchmarks.bench import Bench
 from benchmarks.corpora import SITES
 from benchmarks.peers.scores import BOGOFILTER, PEERS
 from benchmarks.tables import remark
 from ubefilter.errors import UbefilterError
 
-PARTS = ("accuracy", "padding")
+PARTS = ("accuracy", "padding", "speed", "scaling")
 
 
 def _arguments() -> argparse.Namespace:
@@ -27,7 +28,13 @@ def _arguments() -> argparse.Namespace:
     add("--peers", nargs="+", choices=PEERS, help="default: those installed; bogofilter always")
     add("--recipe", type=Path, metavar="FILE", help="train with this, not the default settings")
     add("--models", type=Path, metavar="FOLDER", help="keep trained models here for later runs")
+    add("--rounds", type=int, default=speed.ROUNDS, metavar="N", help="of timing (%(default)s)")
+    add("--messages", type=int, default=scaling.MESSAGES, metavar="N", help="to scale up to")
     args = parser.parse_args()
+    if args.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if not scaling.MIN_MESSAGES <= args.messages <= scaling.MESSAGES:
+        parser.error(f"--messages must be from {scaling.MIN_MESSAGES} to {scaling.MESSAGES}")
     for part in set(args.parts) - set(PARTS):
         parser.error(f"there is no part {part!r}; choose from {', '.join(PARTS)}")
     return args
@@ -51,6 +58,8 @@ def _run(args: argparse.Namespace, scratch: Path) -> None:
     parts = {
         "accuracy": lambda: accuracy.run(bench),
         "padding": lambda: padding.run(bench),
+        "speed": lambda: speed.run(bench, args.rounds),
+        "scaling": lambda: scaling.run(bench, args.messages),
     }
     for part in args.parts or PARTS:
         parts[part]()
@@ -58,10 +67,12 @@ def _run(args: argparse.Namespace, scratch: Path) -> None:
 
 def main() -> None:
     args = _arguments()
+    # So that a run that is told to end still stops its daemons.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
     try:
         with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
             _run(args, Path(scratch))
-    except (UbefilterError, FileNotFoundError) as error:
+    except (UbefilterError, OSError) as error:
         sys.exit(f"error: {error}")
 
 

@@ -16,6 +16,7 @@ from ubefilter.errors import UbefilterError
 Argv = Sequence[str | Path]
 MIB = 2**20
 START_SECONDS = 120
+STOP_SECONDS = 10
 SAMPLE_SECONDS = 0.25
 
 
@@ -62,7 +63,19 @@ def daemon(argv: Argv, log: Path, is_ready: Callable[[], bool]) -> Iterator[int]
             time.sleep(0.05)
         yield process.pid
     finally:
-        process.terminate()
+        _stop(process)
+
+
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    children = psutil.Process(process.pid).children(True) if process.poll() is None else []
+    process.terminate()
+    try:
+        process.wait(STOP_SECONDS)
+    except subprocess.TimeoutExpired:
+        # An rspamd worker that is still starting misses the signal.
+        for each in (process, *children):
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
         process.wait()
 
 

@@ -7,6 +7,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,7 @@ worker "rspamd_proxy" {{
 # Hyperscan only speeds up the rules, which are never timed, and takes a minute to compile them.
 _OFFLINE = """
 filters = "{filters}"; explicit_modules = []; disable_monitoring = true; disable_hyperscan = true;
-task_timeout = 300s; hs_cache_dir = "{cache}";
+task_timeout = 60s; hs_cache_dir = "{cache}";
 dns {{ nameserver = ["127.0.0.1:{port}"]; timeout = 0.01s; retransmits = 1; sockets = 1; }}
 """
 
@@ -67,6 +68,7 @@ class Rspamd:
         with closing(HTTPConnection("localhost")) as connection:
             connection.sock = socket.socket(socket.AF_UNIX)
             connection.sock.connect(str(self.folder / "controller"))
+            connection.sock.settimeout(120)
             connection.request("POST", f"/{verb}", path.read_bytes(), headers)
             answer = connection.getresponse().read().decode(errors="replace")
         return dict(json.loads(answer or "{}"))
@@ -88,10 +90,15 @@ def running(folder: Path, bayes_alone: bool) -> Iterator[Rspamd]:
         rspamd = ["rspamd", "--no-fork", "--insecure", "--config", f"{conf}/rspamd.conf"]
         rspamd += [f"--var={name}={place}" for name, place in places.items()]
         pids = [
-            stack.enter_context(daemon(argv, folder / "log", (folder / last).exists))
-            for argv, last in ((redis, "redis"), (rspamd, "rspamd.sock"))
+            stack.enter_context(daemon(argv, folder / "log", partial(_listens, folder / name)))
+            for argv, name in ((redis, "redis"), (rspamd, "controller"))
         ]
         yield Rspamd(folder, tuple(pids))
+
+
+def _listens(path: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(str(path)) == 0
 
 
 def _configure(folder: Path, bayes_alone: bool, resolver_port: int) -> Path:

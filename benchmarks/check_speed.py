@@ -1,0 +1,74 @@
+"""`ubefilter check` in bulk beside `bogofilter -b`, and on one message from a cold start."""
+
+import math
+import resource
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sized
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.bench import Bench
+from benchmarks.peers.bogofilter import Bogofilter
+from benchmarks.processes import output
+from benchmarks.sites import Site
+from benchmarks.tables import progress, ratio, table
+from ubefilter.errors import UbefilterError
+
+MIN_EXTRA_MESSAGES = 1000
+
+
+def run(bench: Bench, site: Site, rounds: int) -> None:
+    model, paths = bench.model(site).path, site.test.paths
+    repeats = 1 + math.ceil(MIN_EXTRA_MESSAGES / len(paths))
+    progress(f"Timing check on {site.name}")
+
+    def check(chosen: list[Path]) -> list[str]:
+        return output(bench.command("check", "--model", model, *chosen)).splitlines()
+
+    lists = (paths[:1], paths, paths * repeats)
+    samples = defaultdict(list)
+    with tempfile.TemporaryDirectory() as folder:
+        filters = (check, Bogofilter(Path(folder)).learn(site.train).scores)
+        for each in filters:
+            each(paths)
+        for _ in range(rounds):
+            for size, chosen in enumerate(lists):
+                for which, each in enumerate(filters):
+                    samples[size, which].append(_timed(partial(each, chosen), len(chosen)))
+    single, once, repeated = np.median(list(samples.values()), axis=1).reshape(len(lists), -1, 2)
+    figures = {
+        f"A message, over {len(paths):,}, start-up included": once / len(paths),
+        "Each further message": (repeated - once) / (len(paths) * (repeats - 1)),
+        "One message, from start to answer": single,
+    }
+    table(
+        f"`check` on {site.name}: wall time (CPU time) in ms",
+        ["", "ubefilter", "bogofilter", "Ratio"],
+        [
+            [name, *map(_cell, (ours, theirs)), "{} ({})".format(*map(ratio, ours, theirs))]
+            for name, (ours, theirs) in figures.items()
+        ],
+    )
+
+
+def _timed(work: Callable[[], Sized], expected: int) -> tuple[float, float]:
+    """Wall and CPU milliseconds."""
+
+    def cpu() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    start, cpu_before = time.perf_counter(), cpu()
+    if (answers := len(work())) != expected:
+        raise UbefilterError(f"a filter gave {answers} answers for {expected} messages.")
+    return 1000 * (time.perf_counter() - start), 1000 * (cpu() - cpu_before)
+
+
+def _cell(times: tuple[float, float]) -> str:
+    wall, cpu = times
+    places = 3 if wall < 10 else 0
+    return f"{wall:.{places}f} ({cpu:.{places}f})"

@@ -1,0 +1,137 @@
+"""CPU, latency, throughput and memory of the milter and the proxy, beside rspamd's milter."""
+
+import math
+import re
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from benchmarks.bench import Bench
+from benchmarks.milter_load import MilterLoad
+from benchmarks.peers import rspamd
+from benchmarks.peers.scores import RSPAMD
+from benchmarks.processes import cpu_seconds, daemon, free_port, memory_mib, tree
+from benchmarks.sites import Site
+from benchmarks.smtp_load import SmtpLoad, sink
+from benchmarks.tables import progress, ratio, table
+from ubefilter.errors import UbefilterError
+
+CONNECTIONS = 4
+MIN_MESSAGES = 200
+BASELINE = "rspamd, Bayes alone, Unix"
+_POSTMARK = re.compile(rb"\AFrom .*\n")
+
+
+@dataclass(slots=True)
+class Contender:
+    name: str
+    deliver: Callable[[bytes], None]
+    roots: tuple[int, ...]
+    log: Path | None = None
+    """ubefilter's, which has a line for each verdict."""
+    delivered: int = 0
+    cpu_ms: list[float] = field(default_factory=list)
+    latencies_ms: list[float] = field(default_factory=list)
+    rates: list[float] = field(default_factory=list)
+
+    def one_at_a_time(self, messages: list[bytes]) -> None:
+        pids = tree(*self.roots)
+        before = cpu_seconds(pids)
+        for raw in messages:
+            start = time.perf_counter()
+            self.deliver(raw)
+            self.latencies_ms.append(1000 * (time.perf_counter() - start))
+        self.cpu_ms.append(1000 * (cpu_seconds(pids) - before) / len(messages))
+        self.delivered += len(messages)
+
+    def in_parallel(self, messages: list[bytes]) -> float:
+        """Messages a second."""
+        start = time.perf_counter()
+        with ThreadPoolExecutor(CONNECTIONS) as pool:
+            self.delivered += len(list(pool.map(self.deliver, messages)))
+        return len(messages) / (time.perf_counter() - start)
+
+    def require_all_scored(self) -> None:
+        """A message that is passed through unscored costs little, and must not count."""
+        if (
+            self.log
+            and (scored := self.log.read_text().count(" reason=content ")) != self.delivered
+        ):
+            raise UbefilterError(f"{self.name} scored {scored} of {self.delivered} messages.")
+
+
+def run(bench: Bench, site: Site, rounds: int) -> None:
+    messages = [_POSTMARK.sub(b"", path.read_bytes()) for path in site.test.paths]
+    load = messages * math.ceil(MIN_MESSAGES / len(messages))
+    with _contenders(bench, site) as contenders:
+        progress(f"Warming up on {site.name}")
+        for each in contenders:
+            each.in_parallel(messages)
+        for number in range(rounds):
+            progress(f"Round {number + 1} of {rounds}")
+            for each in contenders[:: -1 if number % 2 else 1]:
+                each.one_at_a_time(load)
+                each.rates.append(each.in_parallel(load))
+        baseline = next((median(c.cpu_ms) for c in contenders if c.name == BASELINE), 0)
+        rows = [_row(each, baseline) for each in contenders]
+        for each in contenders:
+            each.require_all_scored()
+    columns = ["Daemon", "CPU ms a message (range)", "Ratio to rspamd", "p50 ms", "p99 ms"]
+    columns += ["Messages a second", "One worker, RSS / PSS MiB", "All, PSS MiB"]
+    size = sum(map(len, messages)) / len(messages) / 1000
+    table(f"Daemons on {site.name}: {len(messages):,} messages, mean {size:.0f} kB", columns, rows)
+
+
+def _row(contender: Contender, baseline_ms: float) -> list[str]:
+    cpu, pids = contender.cpu_ms, tree(*contender.roots)
+    # After the first root come the workers; the busiest stands for them.
+    rss, pss = memory_mib([max(pids[1:], key=lambda pid: cpu_seconds([pid]))])
+    return [
+        contender.name,
+        f"{median(cpu):.2f} ({min(cpu):.2f} to {max(cpu):.2f})",
+        ratio(median(cpu), baseline_ms),
+        *(f"{each:.2f}" for each in np.percentile(contender.latencies_ms, [50, 99])),
+        f"{median(contender.rates):,.0f}",
+        f"{rss:.0f} / {pss:.0f}",
+        f"{memory_mib(pids)[1]:.0f}",
+    ]
+
+
+@contextmanager
+def _contenders(bench: Bench, site: Site) -> Iterator[list[Contender]]:
+    model, contenders = bench.model(site).path, []
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+
+        def start(name: str, deliver: Callable[[bytes], None], verb: str, *flags: str) -> None:
+            log = folder / f"{len(contenders)}.log"
+            argv = bench.command(verb, "--model", model, *flags)
+            pid = stack.enter_context(daemon(argv, log, lambda: " ready on " in log.read_text()))
+            contenders.append(Contender(name, deliver, (pid,), log))
+
+        for count, workers in (("1", "1 worker"), ("2", "2 workers")):
+            path, port = f"{folder}/{count}.sock", free_port()
+            for kind, load, address in (
+                ("Unix", MilterLoad(path), f"unix:{path}"),
+                ("TCP", MilterLoad(("127.0.0.1", port)), f"inet:127.0.0.1:{port}"),
+            ):
+                flags = ["--listen", address, "--workers", count]
+                start(f"milter, {kind}, {workers}", load.deliver, "milter", *flags)
+        forward, port = f"smtp://127.0.0.1:{stack.enter_context(sink())}", free_port()
+        flags = ["--listen", f"inet:127.0.0.1:{port}", "--forward", forward]
+        start("proxy, TCP, 1 worker", SmtpLoad(port).deliver, "proxy", *flags)
+        if RSPAMD in bench.peers:
+            progress(f"Training rspamd on {site.name}")
+            peer = stack.enter_context(rspamd.running(folder, bayes_alone=True))
+            peer.learn(site.train)
+            if not any("BAYES_SPAM" in peer.check(path)["symbols"] for path in site.test.spam):
+                raise UbefilterError("rspamd's Bayes is silent, so timing it would mean nothing.")
+            contenders.append(Contender(BASELINE, MilterLoad(str(peer.milter)).deliver, peer.pids))
+        yield contenders

@@ -1,0 +1,17 @@
+"""Speed, on a site with small messages and on one with large."""
+
+from benchmarks import check_speed, daemon_speed
+from benchmarks.bench import Bench
+from benchmarks.tables import remark
+
+SITES = ("spamassassin", "household")
+ROUNDS = 3
+
+
+def run(bench: Bench, rounds: int) -> None:
+    sites = list(bench.sites(SITES))
+    if not sites:
+        remark(f"Speed was not measured: --sites names neither {' nor '.join(SITES)}.")
+    for site in sites:
+        daemon_speed.run(bench, site, rounds)
+        check_speed.run(bench, site, rounds)
