@@ -3,14 +3,26 @@
 import difflib
 import re
 import tomllib
+import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec import inspect
 
 from ubefilter.errors import UbefilterError
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
+
+_TYPES = {
+    "str": "text in quotes",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "array": "a list in [brackets]",
+    "object": "a table",
+}
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -38,37 +50,71 @@ def read_toml(path: Path, kind: type[S]) -> S:
     """The file as `kind`. A relative path in it starts from the file's own folder."""
 
     def to_path(wanted: type, value: Any) -> Path:
-        if wanted is not Path or not isinstance(value, str) or not value:
-            raise TypeError("Expected a path in quotes")
-        return path.absolute().parent / Path(value).expanduser()
+        if wanted is not Path or not isinstance(value, str) or not value or "\0" in value:
+            raise TypeError("expected a path in quotes.")
+        try:
+            return path.absolute().parent / Path(value).expanduser()
+        except RuntimeError:
+            raise ValueError(f"{value!r} starts from the home of an unknown user.") from None
 
+    text = read_text(path)
     try:
-        return msgspec.convert(tomllib.loads(read_text(path)), kind, dec_hook=to_path)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UbefilterError(f"{path} is not valid TOML: {error}.") from error
+        return msgspec.convert(tomllib.loads(text), kind, dec_hook=to_path)
     except msgspec.ValidationError as error:
         raise UbefilterError(f"{path}: {_reword(str(error), kind)}") from error
+    except (ValueError, RecursionError) as error:  # A number of too many digits, for one.
+        line = _line_at_fault(text, str(error))
+        raise UbefilterError(f"{path} is not valid TOML: {error}.{line}") from error
+
+
+def _line_at_fault(text: str, problem: str) -> str:
+    if not (place := re.search(r"at line (\d+), column (\d+)", problem)):
+        return ""
+    line = text.split("\n")[int(place[1]) - 1]
+    shown = f"\nThe line is {line[:100]!r}."
+    # Text pasted from a web page or a word processor brings these, and they look like ASCII.
+    if not (char := line[int(place[2]) - 1 :][:1]).isascii():
+        return f"{shown} Retype its {unicodedata.name(char, ascii(char)).lower()} in ASCII."
+    return shown
 
 
 def _reword(problem: str, kind: type[Section]) -> str:
     problem, _, where = problem.partition(" - at `$.")
     where = where.rstrip("`")
-    unknown = re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL)
-    if not unknown:
-        return f"{where}: {problem}" if where else problem
-    key = f"{where}.{unknown[1]}" if where else unknown[1]
-    known = _keys(msgspec.inspect.type_info(kind))
-    misplaced = [name for name in known if name.endswith(f".{unknown[1]}")]
-    close = misplaced or difflib.get_close_matches(key.lower(), known, n=1)
-    return f"unknown key {key!r}." + (f" Did you mean {close[0]!r}?" if close else "")
+    known = keys_of(kind)
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
+        key = f"{where}.{unknown[1]}" if where else unknown[1]
+        misplaced = [name for name in known if f".{name}".endswith(f".{unknown[1]}")]
+        close = misplaced or difflib.get_close_matches(key.lower(), known, n=1)
+        return f"unknown key {key!r}." + (f" Did you mean {close[0]!r}?" if close else "")
+    if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
+        problem = f"the key {missing[1]!r} is missing."
+    elif value := re.fullmatch(r"Invalid enum value (.*)", problem, re.DOTALL):
+        choices = _choices(known[re.sub(r"\[\d+\]", "", where)])
+        problem = f"{value[1]} is not one of {', '.join(map(repr, choices))}."
+    elif problem.startswith("Expected `"):
+        words = re.sub(r"`(\w+)( \| null)?`", lambda name: _TYPES.get(name[1], name[1]), problem)
+        problem = f"{words[0].lower()}{words[1:]}."
+    return f"{where}: {problem}" if where else problem
 
 
-def _keys(info: msgspec.inspect.Type, prefix: str = "") -> list[str]:
-    if isinstance(info, msgspec.inspect.VarTupleType):
-        return _keys(info.item_type, prefix)
-    keys = []
-    if isinstance(info, msgspec.inspect.StructType):
+def keys_of(kind: type[Section]) -> dict[str, inspect.Type]:
+    """Every key and table, by its dotted name."""
+    return dict(_walk(inspect.type_info(kind), ""))
+
+
+def _walk(info: inspect.Type, prefix: str) -> Iterator[tuple[str, inspect.Type]]:
+    if isinstance(info, inspect.VarTupleType):
+        yield from _walk(info.item_type, prefix)
+    elif isinstance(info, inspect.StructType):
         for field in info.fields:
-            name = prefix + field.encode_name
-            keys += [name, *_keys(field.type, f"{name}.")]
-    return keys
+            yield prefix + field.encode_name, field.type
+            yield from _walk(field.type, f"{prefix}{field.encode_name}.")
+
+
+def _choices(info: inspect.Type) -> list[object]:
+    if isinstance(info, inspect.VarTupleType):
+        return _choices(info.item_type)
+    if isinstance(info, inspect.UnionType):
+        return [choice for each in info.types for choice in _choices(each)]
+    return list(info.values) if isinstance(info, inspect.LiteralType) else []
