@@ -1,0 +1,83 @@
+"""Every check, in the order in which one fault would cause the next."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ubefilter.config.address import UnixAddress, parse_address
+from ubefilter.config.site import Config, config_path, load_config
+from ubefilter.doctor.files import CONFIGURATION, check_readable
+from ubefilter.doctor.finding import Check, Finding
+from ubefilter.doctor.milter import MILTER, SOCKET, check_milter, check_socket
+from ubefilter.doctor.model import MODEL, check_model
+from ubefilter.doctor.postconf import read_services
+from ubefilter.doctor.postfix import POSTFIX, check_milter_use, check_proxy_use
+from ubefilter.doctor.proxy import PROXY, check_proxy
+from ubefilter.doctor.state import CORRECTIONS, STATE, check_drop_folder, check_state, check_store
+from ubefilter.doctor.training import TRAINING, check_training
+from ubefilter.errors import UbefilterError
+from ubefilter.model.file import load_model
+from ubefilter.model.locate import model_path
+from ubefilter.policy.judge import Judge
+from ubefilter.policy.lists import AccessLists
+
+
+def examine(config_file: Path | None, recipient: str | None = None) -> Iterator[Finding]:
+    """Changes no file. `recipient` is sent GTUBE, if the daemon is the proxy."""
+    try:
+        config_file = config_path(config_file)
+        config = load_config(config_file)
+        AccessLists(config.policy)
+    except (UbefilterError, OSError) as error:
+        yield CONFIGURATION.error(error, "Correct that, and run doctor again for the other checks.")
+        return
+    yield CONFIGURATION.ok(
+        f"{config_file} is valid." if config_file else "there is no file, so the defaults apply."
+    )
+    yield from _guard(CONFIGURATION, check_readable(config, config_file))
+    judge = None
+    try:
+        judge = Judge(load_model(model_path(config)), config)
+    except UbefilterError as error:
+        yield MODEL.error(error, "Run `ubefilter models rollback`, or correct the key `model`.")
+    else:
+        yield from _guard(MODEL, check_model(judge))
+    yield from _guard(STATE, check_state(config))
+    yield from _guard(CORRECTIONS, check_store(config))
+    yield from _guard(CORRECTIONS, check_drop_folder(config, config_file))
+    yield from _guard(TRAINING, check_training(config), "Correct the keys under [training].")
+    if _has_milter(config):
+        yield from _guard(SOCKET, check_socket(parse_address(config.milter.listen)))
+        yield from check_milter(judge) if judge else [MILTER.skipped("mend the model first.")]
+    if config.proxy.forward is not None:
+        yield from _guard(PROXY, check_proxy(config, recipient), "Correct the keys under [proxy].")
+    yield from _guard(POSTFIX, _check_postfix(config), "See what `postfix check` says.")
+
+
+def _guard(
+    check: Check, findings: Iterator[Finding], remedy: str = "Check that path."
+) -> Iterator[Finding]:
+    """One check's fault must not keep the others from running."""
+    try:
+        yield from findings
+    except (UbefilterError, OSError) as error:
+        yield check.error(error, remedy)
+
+
+def _has_milter(config: Config) -> bool:
+    """The milter is the daemon unless a proxy is configured; then only if there are signs of it."""
+    if config.proxy.forward is None:
+        return True
+    address = parse_address(config.milter.listen)
+    # A path alone is no sign: one is the default, and deploy/install sets another for Postfix.
+    return not isinstance(address, UnixAddress) or os.path.lexists(address.path)
+
+
+def _check_postfix(config: Config) -> Iterator[Finding]:
+    if (services := read_services()) is None:
+        yield POSTFIX.skipped("it is not installed here.")
+        return
+    if _has_milter(config):
+        yield from check_milter_use(services, parse_address(config.milter.listen))
+    if config.proxy.forward is not None:
+        yield from check_proxy_use(services, config)

@@ -1,0 +1,75 @@
+"""The running milter: who can reach it, and whether it serves what is configured."""
+
+import ipaddress
+import re
+import shlex
+from collections.abc import Iterator
+
+from ubefilter.config.address import Address, InetAddress, parse_address
+from ubefilter.doctor.accounts import Account
+from ubefilter.doctor.finding import Check, Finding
+from ubefilter.doctor.probe import TIMEOUT_SECONDS, probe_message, unreachable
+from ubefilter.policy.envelope import Envelope
+from ubefilter.policy.judge import Judge
+from ubefilter.policy.verdict import Action
+from ubefilter.servers.milter_client import ask_milter
+
+MILTER = Check("milter")
+SOCKET = Check("socket")
+
+_ENVELOPE = Envelope(recipients=("doctor@ubefilter.invalid",), queue_id="doctor")
+_RELOAD = (
+    "Run `systemctl reload ubefilter-milter`. If that changes nothing, see its log, and whether "
+    "it was started with other flags."
+)
+
+
+def check_socket(address: Address) -> Iterator[Finding]:
+    if isinstance(address, InetAddress):
+        if not _is_loopback(address.host):
+            yield SOCKET.warning(
+                f"other machines may reach {address}, and the milter protocol has no login.",
+                "Let only your mail servers through the firewall.",
+            )
+    elif (anyone := Account.stranger()).can_be_tried and address.path.is_socket():
+        if anyone.obstacle(address.path, "w") is None:
+            yield SOCKET.warning(
+                f"every local user can connect to {address.path}.",
+                "Set socket_group under [daemon] to the mail server's group, or close the folder "
+                f"{shlex.quote(str(address.path.parent))} to others.",
+            )
+        else:
+            yield SOCKET.ok(f"{address.path} is closed to other users.")
+
+
+def check_milter(judge: Judge) -> Iterator[Finding]:
+    address, gtube = parse_address(judge.config.milter.listen), probe_message(is_spam=True)
+    try:
+        answer = marked = ask_milter(address, gtube, _ENVELOPE, TIMEOUT_SECONDS)
+        if answer.action is Action.REJECT:
+            # Only a message that gets through is told the model's id.
+            marked = ask_milter(address, probe_message(is_spam=False), _ENVELOPE, TIMEOUT_SECONDS)
+    except OSError as error:
+        yield unreachable(MILTER, address, error)
+        return
+    found = f"GTUBE through {address} got the action {answer.action}"
+    if answer.action in (Action.ACCEPT, Action.DEFER):
+        yield MILTER.failed(
+            f"{found}, so spam is not being caught.",
+            "Check that no other milter has the address, and see `journalctl -u ubefilter-milter`.",
+        )
+        return
+    if answer.action is (expected := judge.judge(gtube, _ENVELOPE).action):
+        yield MILTER.ok(f"{found}.")
+    else:
+        yield MILTER.failed(f"{found}, where this configuration gives {expected}.", _RELOAD)
+    served = re.search(r"\bmodel=(\w+)", marked.header("X-Spam-Status") or "")
+    if served and served[1] != judge.model.id:
+        yield MILTER.failed(f"it serves the model {served[1]}, not {judge.model.id}.", _RELOAD)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

@@ -1,0 +1,37 @@
+"""Whether the model suits the site's costs, and is the site's own and recent."""
+
+import time
+from collections.abc import Iterator
+
+from ubefilter.doctor.finding import Check, Finding
+from ubefilter.model.advice import warnings
+from ubefilter.model.locate import ACTIVE
+from ubefilter.policy.judge import Judge
+
+MODEL = Check("model")
+OLD_DAYS = 30
+
+
+def check_model(judge: Judge) -> Iterator[Finding]:
+    model, config, choice = judge.model, judge.config, judge.choice
+    reject = None if model.is_starter else choice.reject
+    rejecting = f"rejects with {reject.classifier}" if reject else "never rejects"
+    yield MODEL.ok(f"{model.id} loads. It tags with {choice.tag.classifier}, and {rejecting}.")
+    days = (time.time() - model.created) / 86400
+    if model.is_starter:
+        yield MODEL.warning(
+            "this is the starter model, which knows nothing of your mail.",
+            "Name your mailboxes under [training], and run `ubefilter retrain`.",
+        )
+    elif days > OLD_DAYS:
+        yield MODEL.warning(
+            f"it is {days:.0f} days old.",
+            "See why in `ubefilter models` and `journalctl -u ubefilter-retrain`.",
+        )
+    if config.model is not None and (config.state_dir / ACTIVE).is_symlink():
+        yield MODEL.warning(
+            "the key `model` names a file, so retraining changes nothing that is served.",
+            "Remove the key to serve the active model.",
+        )
+    for warning in warnings(model, choice):
+        yield MODEL.warning(warning)

@@ -1,0 +1,37 @@
+"""The messages that are sent through a running daemon, and what a failure to reach it means."""
+
+from email.utils import formatdate, make_msgid
+
+from ubefilter.config.address import Address
+from ubefilter.doctor.finding import Check, Finding
+from ubefilter.mail.message import GTUBE
+
+TIMEOUT_SECONDS = 20
+
+
+def probe_message(is_spam: bool) -> bytes:
+    lines = [
+        "From: ubefilter doctor <doctor@ubefilter.invalid>",
+        "Subject: A test of the spam filter",
+        f"Date: {formatdate()}",
+        f"Message-ID: {make_msgid(domain='ubefilter.invalid')}",
+        "",
+        "This message was sent by `ubefilter doctor`.",
+        GTUBE if is_spam else "",
+    ]
+    return "".join(f"{line}\r\n" for line in lines).encode()
+
+
+def unreachable(check: Check, address: Address, error: OSError) -> Finding:
+    unit = f"ubefilter-{check.name}"
+    if isinstance(error, PermissionError):
+        return check.failed(f"no permission to connect to {address}.", "Run doctor as root.")
+    if isinstance(error, FileNotFoundError | ConnectionRefusedError):
+        return check.failed(
+            f"nothing is listening on {address}.",
+            f"Run `systemctl restart {unit}`. If it stops again, see `journalctl -u {unit}`.",
+        )
+    return check.failed(
+        f"no proper answer from {address}: {error.strerror or error}.",
+        f"Check that no other program has that address, and see `journalctl -u {unit}`.",
+    )

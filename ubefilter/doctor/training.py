@@ -1,0 +1,27 @@
+"""Whether retraining has its mailboxes and its recipe."""
+
+from collections.abc import Iterator
+
+from ubefilter.config.site import Config
+from ubefilter.doctor.finding import Check, Finding
+from ubefilter.mail.labelled import LabelledMail
+
+TRAINING = Check("training")
+
+
+def check_training(config: Config) -> Iterator[Finding]:
+    settings = config.training
+    if settings.recipe is not None:
+        # It brings in the learners, which take seconds to import.
+        from ubefilter.trainer.recipe import load_recipe
+
+        load_recipe(settings.recipe)
+    if settings.ham and settings.spam:
+        LabelledMail(settings.ham, settings.spam)
+        yield TRAINING.ok(f"all {len(settings.ham) + len(settings.spam)} mailboxes are there.")
+    else:
+        yield TRAINING.warning(
+            f"no mailbox of {'spam' if settings.ham else 'good mail'} is named, so retraining "
+            "has only corrections to learn it from.",
+            "Set ham and spam under [training].",
+        )
