@@ -1,0 +1,70 @@
+"""`ubefilter demo`: pick from the starter's hull for two costs, and filter a few messages."""
+
+import argparse
+import re
+import signal
+import sys
+from email.message import Message
+
+from ubefilter.config.costs import Costs
+from ubefilter.demo.samples import samples
+from ubefilter.demo.trial import running_proxy
+from ubefilter.model.advice import expected_errors
+from ubefilter.model.file import load_model
+from ubefilter.model.locate import starter_path
+
+COST_RATIOS = {"alice@example.org": 9, "sales@example.org": 999}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "It reads no configuration, even with --config, and leaves nothing behind."
+
+
+def run(args: argparse.Namespace) -> int:
+    # Unwinding stops the daemon and removes its folder.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    _show_choices()
+    _show_verdicts()
+    print(
+        "\nThese messages are clear cases, and no measure of accuracy. To train on your own mail:"
+        "\n  ubefilter train --ham ~/Maildir --spam ~/Maildir/.Junk --out site.model"
+    )
+    return 0
+
+
+def _show_choices() -> None:
+    model = load_model(starter_path())
+    print(
+        "1. Say what a mistake costs, and ubefilter picks the classifier.\n\n"
+        f"The starter model compared {model.provenance.candidates:,} candidates, and keeps the "
+        f"{len(model.hull)} on their ROC convex hull."
+    )
+    for recipient, ratio in COST_RATIOS.items():
+        vertex = model.choose(Costs(cost_ratio=ratio)).tag
+        print(f"\nCost ratio {ratio}: {recipient} would rather get {ratio} spam than miss a mail.")
+        print(f"  Picked {vertex.classifier}, {vertex.description}.")
+        for line in expected_errors(vertex, "flagged"):
+            print(f"  {line}")
+
+
+def _show_verdicts() -> None:
+    print("\n2. Send model-written mail to both, over SMTP, through a real daemon.\n", flush=True)
+    with running_proxy(COST_RATIOS) as proxy:
+        print(f"`ubefilter proxy` is running as process {proxy.pid}. It tags from 5.0 up.\n")
+        print(_row("Written as", "Subject", [f"Ratio {ratio}" for ratio in COST_RATIOS.values()]))
+        for sample in samples():
+            copies = [proxy.send(sample.path.read_bytes(), recipient) for recipient in COST_RATIOS]
+            print(_row(sample.label, copies[0]["Subject"], [_verdict(copy) for copy in copies]))
+    print("\nThe last one came with a forged X-Spam-Status: No. It was delivered with only these:")
+    for name, value in copies[0].items():
+        if name.startswith("X-Spam-"):
+            print(f"  {name}: {value}")
+
+
+def _verdict(message: Message) -> str:
+    score = re.findall(r"score=(\S+)", message["X-Spam-Status"])[0]
+    return f"{'tag' if message['X-Spam-Flag'] else 'accept':<6} {score:>5}"
+
+
+def _row(label: str, subject: str, verdicts: list[str]) -> str:
+    return f"{label:<11} {subject:<48} {'   '.join(f'{each:<12}' for each in verdicts)}".rstrip()
