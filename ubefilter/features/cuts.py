@@ -1,4 +1,4 @@
-"""Ways to cut UTF-8 into numbers, a few array operations for the whole text."""
+"""Ways to cut UTF-8 into 32-bit hashes, with a few array operations for the whole text."""
 
 import hashlib
 import re
@@ -9,12 +9,14 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-Numbers = NDArray[np.uint64]
+Hashes = NDArray[np.uint32]
 Offsets = NDArray[np.intp]
 
 TRAIT_COPIES = 12
 """A trait sets this many slots, to hold its own among the hundreds of n-grams beside it."""
 
+# Fibonacci hashing: the high bits of the product are well mixed.
+_GOLDEN_32, _GOLDEN_64 = np.uint32(0x9E3779B1), np.uint64(0x9E3779B97F4A7C15)
 _MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], dtype=np.uint64)
 # In UTF-8, a first byte from 0xE2 up starts a symbol or a CJK character: a word by itself.
 _IN_WORD = [chr(byte).isalnum() or byte >= 0x80 for byte in range(256)]
@@ -28,20 +30,30 @@ _CLASSES = re.sub(rb"[A-Z]", b"A", re.sub(rb"[a-z]", b"a", _NO_DIGITS[:128])) + 
 
 @dataclass(frozen=True, slots=True)
 class Cut:
-    numbers: Callable[[bytes], NDArray[np.uint32] | Numbers]
+    hashes: Callable[[bytes], Hashes]
     offsets: Callable[[bytes], Offsets]
-    """For explanations: the byte that each number stands for."""
+    """For explanations: the byte that each hash stands for."""
 
 
-def _grams(size: int, table: bytes | None = None) -> Cut:
-    """The gram that starts at each byte, read in place as one number."""
-    dtype = np.dtype(f"<u{size}")
+def _grams(data: bytes) -> Hashes:
+    """The four bytes from each byte on, read in place as one number."""
+    grams: Hashes = np.ndarray(max(len(data) - 3, 0), "<u4", data, 0, (1,)).copy()
+    grams *= _GOLDEN_32
+    return grams
 
-    def numbers(data: bytes) -> Numbers:
-        return np.ndarray(max(len(data) - size + 1, 0), dtype, data.translate(table), 0, (1,))
 
-    # A gram belongs to its second byte, since its first may be the space before a word.
-    return Cut(numbers, lambda data: np.arange(1, len(data) - size + 2))
+def _skeleton(data: bytes) -> Hashes:
+    return _mix(np.ndarray(max(len(data) - 7, 0), "<u8", data.translate(_CLASSES), 0, (1,)).copy())
+
+
+def _mix(numbers: NDArray[np.uint64]) -> Hashes:
+    numbers *= _GOLDEN_64
+    return numbers.view("<u4")[1::2]
+
+
+def _second_bytes(size: int) -> Callable[[bytes], Offsets]:
+    """A gram belongs to its second byte, since its first may be the space before a word."""
+    return lambda data: np.arange(1, len(data) - size + 2)
 
 
 def _word_starts(data: bytes) -> Offsets:
@@ -52,32 +64,32 @@ def _word_starts(data: bytes) -> Offsets:
     return starts
 
 
-def _words(data: bytes) -> Numbers:
+def _words(data: bytes) -> Hashes:
     """The first eight bytes of each word, which is also a rough stemmer for any language."""
     starts = _word_starts(data)
     ahead = np.ndarray(len(data), "<u8", data + bytes(8), 0, (1,))
-    words: Numbers = ahead[starts[:-1]]
+    words = ahead[starts[:-1]]
     words &= _MASKS.take(starts[1:] - starts[:-1], mode="clip")
-    return words
+    return _mix(words)
 
 
 @lru_cache(maxsize=1024)
 def _copies(trait: bytes) -> bytes:
-    return hashlib.shake_128(trait).digest(8 * TRAIT_COPIES)
+    return hashlib.shake_128(trait).digest(4 * TRAIT_COPIES)
 
 
-def _traits(data: bytes) -> Numbers:
-    return np.frombuffer(b"".join(map(_copies, data.split())), "<u8")
+def _traits(data: bytes) -> Hashes:
+    return np.frombuffer(b"".join(map(_copies, data.split())), "<u4")
 
 
 def _trait_starts(data: bytes) -> Offsets:
     return np.array([trait.start() for trait in re.finditer(rb"\S+", data)]).repeat(TRAIT_COPIES)
 
 
-GRAMS = _grams(4)
+GRAMS = Cut(_grams, _second_bytes(4))
 WORDS = Cut(_words, lambda data: _word_starts(data)[:-1])
-FOLDED_GRAMS = _grams(4, _FOLDED)
+FOLDED_GRAMS = Cut(lambda data: _grams(data.translate(_FOLDED)), _second_bytes(4))
 """Without letter case, and with all digits alike."""
-SKELETON = _grams(8, _CLASSES)
+SKELETON = Cut(_skeleton, _second_bytes(8))
 """Only the pattern of capitals, small letters, digits and marks: the sending software's print."""
 TRAITS = Cut(_traits, _trait_starts)

@@ -19,7 +19,6 @@ from ubefilter.features.cuts import (
     TRAITS,
     WORDS,
     Cut,
-    Numbers,
     Offsets,
 )
 from ubefilter.features.shape import shape
@@ -27,7 +26,6 @@ from ubefilter.features.shape import shape
 Slots = NDArray[np.uint32]
 
 OPENING_BYTES = 400
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +53,7 @@ BOUNDS = np.array([0, *accumulate(1 << view.bits for view in VIEWS)], dtype=np.u
 WIDTH = int(BOUNDS[-1])
 
 _PLACES = [
-    (number, source, cut, view.length, np.uint64(64 - view.bits), np.uint64(BOUNDS[number]))
+    (number, source, cut, view.length, np.uint32(32 - view.bits), BOUNDS[number])
     for number, view in enumerate(VIEWS)
     for source, cut in view.cuts.items()
 ]
@@ -78,18 +76,17 @@ def sources(content: Content) -> dict[str, bytes]:
     return {key: f" {text} ".encode(errors="replace") for key, text in texts.items() if text}
 
 
-def _hashed(texts: dict[str, bytes]) -> Iterator[Numbers]:
+def _hashed(texts: dict[str, bytes]) -> Iterator[Slots]:
     for _, source, cut, length, shift, first in _PLACES:
         if source in texts:
-            values = cut.numbers(texts[source][:length]) * _GOLDEN
-            values >>= shift
-            values += first
-            yield values
+            slots = cut.hashes(texts[source][:length]) >> shift
+            slots += first
+            yield slots
 
 
 def hash_content(content: Content) -> Slots:
     """The slots that the message sets, each once, in order."""
-    slots = np.concatenate(list(_hashed(sources(content))), dtype=np.uint32, casting="unsafe")
+    slots = np.concatenate(list(_hashed(sources(content))))
     slots.sort()
     is_first = np.empty(len(slots), np.bool_)
     is_first[0] = True
@@ -97,7 +94,7 @@ def hash_content(content: Content) -> Slots:
     return slots.compress(is_first)
 
 
-def locate(texts: dict[str, bytes]) -> Iterator[tuple[int, str, Numbers, Offsets]]:
+def locate(texts: dict[str, bytes]) -> Iterator[tuple[int, str, Slots, Offsets]]:
     """For explanations: a view's number, a source, its slots, and the byte of each."""
     places = [place for place in _PLACES if place[1] in texts]
     for (number, source, cut, length, _, _), slots in zip(places, _hashed(texts), strict=True):

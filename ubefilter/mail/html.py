@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from itertools import islice
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
 from ubefilter.mail.styles import (
     MAX_STYLE_CHARS,
@@ -22,13 +22,15 @@ MAX_RULES = 40
 MAX_LINKS = 100
 MAX_ANCESTORS = 30
 # HTML5 parsing copies every open formatting element into each new paragraph, which is
-# quadratic. In a part with more tags than this they become spans, which look the same to us.
-MAX_TAGS_AS_WRITTEN = 200
+# quadratic. Where that could make more copies than this, they become spans, which are not copied.
+MAX_COPIES = 40_000
 
-_FORMATTING = re.compile(
-    r"<(/?)(?:a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])", re.IGNORECASE
+_FORMATTING = r"(?:a|b(?:ig)?|code|em|font|i|nobr|s(?:mall|trike|trong)?|tt|u)(?=[\s/>])"
+_OPENS_FORMATTING = re.compile(f"<{_FORMATTING}", re.IGNORECASE | re.ASCII)
+_CLOSES_FORMATTING = re.compile(f"</{_FORMATTING}", re.IGNORECASE | re.ASCII)
+_BLOCK = re.compile(
+    r"<(?=br|div|/div|p\b|/p\b|t[dh]\b|li\b|/?h\d|hr|option)", re.IGNORECASE | re.ASCII
 )
-_BLOCK = re.compile(r"<(?=br|div|/div|p\b|/p\b|t[dh]\b|li\b|/?h\d|hr|option)", re.IGNORECASE)
 # The parser compares each attribute of a tag with all the earlier ones, so a long part is
 # read only up to the first tag that has hundreds.
 _UNCROWDED = re.compile(
@@ -36,6 +38,7 @@ _UNCROWDED = re.compile(
         |<(?>[^\s/>=]++|=\s*+(?:"[^"]*+"|'[^']*+')?|[\s/]++){1,999}+>)*+""",
     re.VERBOSE | re.DOTALL,
 )
+_LAYOUT = frozenset(["div", "table", "tbody", "td", "th", "tr"])
 _MEDIA_RULE = re.compile(r"@media[^{}@]*+\{(?:[^{}@]*+\{[^{}]*+\})*+")
 _RULE = re.compile(r"(?:^|(?<=\}))([^{}]*+)\{([^{}]*+)\}")
 _SELECTOR = re.compile(r"[a-zA-Z]*[.#][a-zA-Z_][\w-]*", re.ASCII)
@@ -51,7 +54,8 @@ class Page:
 
 def read_html(html: str, max_tags: int = MAX_TAGS) -> Page:
     tags = html.count("<")
-    tree = LexborHTMLParser(_BLOCK.sub(" <", _tame(html, tags, max_tags)))
+    spaced = _BLOCK.sub(" <", _tame(html, tags, max_tags))
+    tree = LexborHTMLParser(spaced, options=LexborDocumentOptions.WO_EVENTS)
     sheet = "".join(node.text() for node in tree.tags("style"))
     tree.strip_tags(["style", "script"], recursive=True)
     body = tree.body
@@ -72,21 +76,31 @@ def _tame(html: str, tags: int, max_tags: int) -> str:
         html = "<".join(html.split("<", max_tags + 1)[:-1])
     if len(html) > 50_000 and (uncrowded := _UNCROWDED.match(html)):
         html = uncrowded[0]
-    return _FORMATTING.sub(r"<\1span", html) if tags > MAX_TAGS_AS_WRITTEN else html
+    if tags * tags > MAX_COPIES:
+        spans, formatting = _OPENS_FORMATTING.subn("<span", html)
+        if formatting * tags > MAX_COPIES:
+            return _CLOSES_FORMATTING.sub("</span", spans)
+    return html
 
 
 def _apply_sheet(body: LexborNode, sheet: str) -> None:
     """Copy the style sheet's simple rules that could hide text into their elements."""
+    if "@media" in sheet:
+        sheet = _MEDIA_RULE.sub("", sheet)
     rules = (
         (selector.strip(), css)
-        for selectors, css in _RULE.findall(_MEDIA_RULE.sub("", sheet))[:1000]
-        if _may_hide(parse_style(css[:MAX_STYLE_CHARS]), WHITE)
+        for selectors, css in _RULE.findall(sheet)[:1000]
+        if _may_hide(parse_style(css), WHITE)
         for selector in selectors.split(",")
         if _SELECTOR.fullmatch(selector.strip())
     )
     for selector, css in islice(rules, MAX_RULES):
         for node in body.css(selector):
-            node.attrs["style"] = f"{node.attrs.get('style') or ''};{css}"[:MAX_STYLE_CHARS]
+            _add_style(node, css)
+
+
+def _add_style(node: LexborNode, css: str) -> None:
+    node.attrs["style"] = f"{node.attrs.get('style') or ''};{css}"[:MAX_STYLE_CHARS]
 
 
 def _may_hide(style: Style, page: Colour) -> bool:
@@ -96,13 +110,7 @@ def _may_hide(style: Style, page: Colour) -> bool:
 
 
 def _style(node: LexborNode) -> Style:
-    attributes = node.attributes
-    css = attributes.get("style") or ""
-    if "color" in attributes:
-        css += f";color:{attributes['color']}"
-    if "hidden" in attributes:
-        css = "display:none"
-    return parse_style(css[:MAX_STYLE_CHARS])
+    return parse_style(node.attrs.get("style") or "")
 
 
 def _background(node: LexborNode | None) -> Colour:
@@ -123,7 +131,10 @@ def _remove_hidden(body: LexborNode) -> list[str]:
     page = _background(body)
     hidden: list[LexborNode] = []
     visited: set[int] = set()
-    for node in body.css("[style],[color],[hidden]"):
+    for node in body.css("[color],[hidden]"):
+        is_hidden = "hidden" in node.attrs
+        _add_style(node, "display:none" if is_hidden else f"color:{node.attrs['color']}")
+    for node in body.css("[style]"):
         if _may_hide(_style(node), page) and node.mem_id not in visited:
             hidden += _hidden_nodes(node, visited)
     texts = [node.text() for node in hidden]
@@ -154,6 +165,7 @@ def _hidden_nodes(top: LexborNode, visited: set[int]) -> list[LexborNode]:
             colour = style.colour or colour
             background = style.background or background
             if is_tiny or blends_in(colour, background):
-                children = list(node.iter(include_text=True))
+                # Layouts shrink the space between their cells to nothing, but it still parts words.
+                children = list(node.iter(include_text=True, skip_empty=node.tag in _LAYOUT))
                 pending += [(child, is_tiny, colour, background) for child in reversed(children)]
     return hidden

@@ -1,8 +1,8 @@
 """What a piece of CSS does to the visibility of text."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 Colour = tuple[int, int, int]
 WHITE: Colour = (255, 255, 255)
@@ -20,22 +20,21 @@ _NAMED = {
 }
 _HEX = re.compile(r"#?([0-9a-f]{6}|[0-9a-f]{3})\b")
 _RGB = re.compile(r"rgba?\((\d{1,3}),(\d{1,3}),(\d{1,3})")
-_NOISE = re.compile(r"\s+|/\*.*?\*/|!\s*important", re.DOTALL)
+_COMMENT = re.compile(r"/\*.*?(?:\*/|$)")
 _ZERO = r"(?:0*\.)?0+[a-z%]*(?:;|$)"
 _GONE = re.compile(
-    rf"(?:^|;)(?:display:none|visibility:(?:hidden|collapse)|opacity:(?:{_ZERO}|0?\.0)"
+    rf";(?:display:none|visibility:(?:hidden|collapse)|opacity:(?:{_ZERO}|0?\.0)"
     r"|color:(?:transparent|rgba\(\d+,\d+,\d+,0\))"
     r"|(?:left|top|text-indent|margin-left|margin-top):-\d{3,})"
 )
-_FLAT = re.compile(rf"(?:^|;)(?:max-)?(?:height|width):(?:{_ZERO}|1px)")
-_SIZE = re.compile(r"(?:^|;)font(?:-size)?:([^;]+)")
+_FLAT = re.compile(rf";(?:max-)?(?:height|width):(?:{_ZERO}|1px)")
+_SIZE = re.compile(r";font(?:-size)?:([^;]+)")
 _TINY = re.compile(rf"{_ZERO}|0/|(?:[012](?:\.\d+)?|\.\d+)p[xt]|0?\.[01]\d*r?em|1?\d%")
-_COLOUR = re.compile(r"(?:^|;)color:([^;]+)")
-_BACKGROUND = re.compile(r"(?:^|;)background(?:-color|-image)?:(?!transparent|none)([^;]+)")
+_COLOUR = re.compile(r";color:([^;]+)")
+_BACKGROUND = re.compile(r";background(?:-color|-image)?:(?!transparent|none)([^;]+)")
 
 
-@dataclass(frozen=True, slots=True)
-class Style:
+class Style(NamedTuple):
     """None means that the element inherits that property."""
 
     is_gone: bool
@@ -46,16 +45,19 @@ class Style:
 
 @lru_cache(maxsize=1024)
 def parse_style(css: str) -> Style:
-    css = _NOISE.sub("", css.lower())
+    css = ";" + "".join(css[:MAX_STYLE_CHARS].lower().split()).replace("!important", "")
+    if "/*" in css:
+        css = _COMMENT.sub("", css)
     size, colour, background = _SIZE.search(css), _COLOUR.search(css), _BACKGROUND.search(css)
     return Style(
-        is_gone=bool(_GONE.search(css) or ("overflow:hidden" in css and _FLAT.search(css))),
-        is_tiny=bool(_TINY.match(size[1])) if size else None,
-        colour=parse_colour(colour[1]) if colour else None,
-        background=parse_colour(background[1]) if background else None,
+        bool(_GONE.search(css) or ("overflow:hidden" in css and _FLAT.search(css))),
+        bool(_TINY.match(size[1])) if size else None,
+        parse_colour(colour[1]) if colour else None,
+        parse_colour(background[1]) if background else None,
     )
 
 
+@lru_cache(maxsize=256)
 def parse_colour(value: str) -> Colour:
     value = value.strip().lower()
     if rgb := _RGB.match(value):
@@ -68,5 +70,6 @@ def parse_colour(value: str) -> Colour:
 
 
 def blends_in(colour: Colour, background: Colour) -> bool:
-    distance = sum(abs(ours - theirs) for ours, theirs in zip(colour, background, strict=True))
+    red, green, blue = background
+    distance = abs(colour[0] - red) + abs(colour[1] - green) + abs(colour[2] - blue)
     return distance <= 36 and colour != UNKNOWN

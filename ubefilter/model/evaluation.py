@@ -43,5 +43,5 @@ def evaluate(
         if reject is not None:
             refusals.append(min(scores[-1], model.score(document, reject)) >= REQUIRED)
     is_spam = np.array(labels, dtype=np.bool_)
-    rejected = reject and Confusion.count(np.array(refusals, dtype=np.bool_), is_spam)
+    rejected = Confusion.count(np.array(refusals, dtype=np.bool_), is_spam) if reject else None
     return Evaluation(choice, is_spam, np.array(scores), rejected)

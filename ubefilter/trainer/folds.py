@@ -31,7 +31,7 @@ def ages(entries: Sequence[Entry], is_spam: Flags) -> Floats:
     """
     places = np.empty(len(entries))
     for rows in (np.flatnonzero(~is_spam), np.flatnonzero(is_spam)):
-        times = np.array([entries[row].arrived for row in rows], dtype=np.float64)
+        times = np.array([entries[row].arrived for row in rows.tolist()], dtype=np.float64)
         dated = np.flatnonzero(~np.isnan(times))
         if len(dated) > DATED_SHARE * len(rows):
             # An undated message stays beside its neighbours in the folder.
