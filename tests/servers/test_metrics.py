@@ -12,6 +12,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support.mail import GTUBE, ham, spam
 from tests.support.milter import running_milter
 from tests.support.private_server import free_port, wait_until
+from tests.support.proxy import Proxy
+from tests.support.sink import Sink
+from tests.support.smtp import send
 from ubefilter.model.file import load_model
 from ubefilter.servers.milter_client import ask_milter
 
@@ -81,3 +84,16 @@ def test_the_live_spam_rate_is_estimated(small_model):
             ask_milter(daemon.address, ham(n) if n % 4 else spam(n))
         wait_until(lambda: "spam_rate_estimated" in scrape(port), "an estimate")
         assert 0.2 < scrape(port)["spam_rate_estimated"] < 0.3
+
+
+def test_the_proxy_counts_its_verdicts_and_its_downstreams_faults(small_model):
+    port = free_port()
+    with (
+        Sink() as sink,
+        Proxy(small_model, sink.url, "--metrics", f"inet:127.0.0.1:{port}") as proxy,
+    ):
+        assert send(proxy.port, ham(1)).startswith("250")
+        sink.stop()
+        assert send(proxy.port, ham(2)).startswith("451")
+        found = scrape(port)
+    assert found["messages_total accept content"] == found["downstream_faults_total"] == 1

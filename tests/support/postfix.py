@@ -34,7 +34,7 @@ service_throttle_time = 1s
 """
 _MASTER = """\
 cleanup  unix       n - n -   0 cleanup
-qmgr     unix       n - n 300 1 qmgr
+qmgr     unix       n - n 1   1 qmgr
 rewrite  unix       - - n -   - trivial-rewrite
 bounce   unix       - - n -   0 bounce
 defer    unix       - - n -   0 bounce

@@ -14,7 +14,8 @@ class Proxy(Daemon):
     def __init__(self, model, forward, *args, port=None, **options):
         self.port = port or free_port()
         listen = f"inet:127.0.0.1:{self.port}"
-        flags = ("--model", model, "--listen", listen, "--forward", forward)
+        named = ("--model", model) if model else ()
+        flags = (*named, "--listen", listen, "--forward", forward)
         super().__init__("proxy", *flags, *args, **options)
 
 

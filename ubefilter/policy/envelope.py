@@ -1,10 +1,9 @@
 """What the mail server knows about a message apart from its content."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 
-@dataclass(frozen=True, slots=True)
-class Envelope:
+class Envelope(Struct, frozen=True):
     """Addresses may keep their angle brackets. The default is a message read from a file."""
 
     client_address: str | None = None

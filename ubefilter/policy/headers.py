@@ -10,6 +10,7 @@ from ubefilter.policy.verdict import Reason, Verdict, display_score
 MAX_STARS = 50
 VERDICT_PREFIX = "x-spam-"
 
+_OUTGOING = (Reason.AUTHENTICATED, Reason.TRUSTED_NETWORK)
 _REST_OF_FIELD = rb"[^\n]*+(?:\n[ \t][^\n]*+)*+"
 _VERDICT_FIELD = re.compile(
     rb"^" + VERDICT_PREFIX.encode() + rb"[!-9;-~]*+[ \t]*+:" + _REST_OF_FIELD + rb"\n?",
@@ -21,16 +22,16 @@ _MBOX_SEPARATOR = re.compile(rb"From (?![ \t]*:)[^\n]*\n")
 
 def verdict_fields(verdict: Verdict) -> list[tuple[str, str]]:
     """The fields to add. The site's own outgoing mail gets none."""
-    if verdict.reason in (Reason.AUTHENTICATED, Reason.TRUSTED_NETWORK):
+    if verdict.reason in _OUTGOING:
         return []
-    score = verdict.score or 0.0
+    score, is_spam = verdict.score or 0.0, verdict.is_spam
     status = (
-        f"{'Yes' if verdict.is_spam else 'No'}, score={display_score(score)} "
-        f"required={REQUIRED:.1f} tests={verdict.reason} model={verdict.model_id}"
+        f"{'Yes' if is_spam else 'No'}, score={display_score(score)} "
+        f"required={REQUIRED} tests={verdict.reason!s} model={verdict.model_id}"
     )
     stars = "*" * int(min(max(score, 0), MAX_STARS))
     fields = [("X-Spam-Level", stars), ("X-Spam-Status", status)]
-    return [("X-Spam-Flag", "YES"), *fields] if verdict.is_spam else fields
+    return [("X-Spam-Flag", "YES"), *fields] if is_spam else fields
 
 
 def tagged_subject(value: bytes, verdict: Verdict, policy: PolicySettings) -> bytes | None:

@@ -3,8 +3,9 @@
 import math
 import traceback
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ubefilter.config.patterns import parse_network
 from ubefilter.config.site import Config
@@ -29,7 +30,7 @@ _MILDEST_FIRST = (Action.TAG, Action.QUARANTINE, Action.REJECT)
 
 
 class Judge:
-    """One model under one configuration. It keeps nothing from message to message."""
+    """One model under one configuration. No message affects the verdict on another."""
 
     def __init__(self, model: Model, config: Config) -> None:
         self.model = model
@@ -105,12 +106,14 @@ class Judge:
         return Verdict(action, score, Reason.CONTENT, model_id, vertex)
 
     def _lowest(self, document: Document, vertices: list[Vertex]) -> tuple[float, Vertex]:
-        distinct = vertices if len(vertices) == 1 else list(dict.fromkeys(vertices))
-        scores = [self.model.score(document, vertex) for vertex in distinct]
-        if any(map(math.isnan, scores)):
-            raise ArithmeticError("the model's score is not a number")
-        lowest = min(scores)
-        return lowest, distinct[scores.index(lowest)]
+        lowest, found = math.inf, vertices[0]
+        for vertex in vertices if len(vertices) == 1 else dict.fromkeys(vertices):
+            score = self.model.score(document, vertex)
+            if math.isnan(score):
+                raise ArithmeticError("the model's score is not a number")
+            if score < lowest:
+                lowest, found = score, vertex
+        return lowest, found
 
 
 def _mildest(actions: Iterable[Action]) -> Action:

@@ -1,6 +1,7 @@
 """Each recipient's operating points and action, all picked from the one model's hull."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ubefilter.config.costs import Costs
 from ubefilter.config.patterns import parse_address_pattern
@@ -9,6 +10,8 @@ from ubefilter.model.choice import Choice, Vertex, overlay
 from ubefilter.model.model import Model
 from ubefilter.policy.matching import address_patterns
 from ubefilter.policy.verdict import Action
+
+REMEMBERED_RECIPIENTS = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +31,8 @@ class Treatments:
         self._by_pattern: dict[str, Treatment | None] = {
             parse_address_pattern(entry): None for entry in policy.exempt_recipients
         }
+        # A site's mail goes to the same few addresses.
+        self.find = lru_cache(REMEMBERED_RECIPIENTS)(self._find)
         for rule in policy.recipients:
             costs = Costs(cost_ratio=rule.cost_ratio, reject_cost_ratio=rule.reject_cost_ratio)
             choice = model.choose(overlay(config.costs, costs))
@@ -41,7 +46,7 @@ class Treatments:
         treatments = [self.site, *filter(None, self._by_pattern.values())]
         return {vertex for each in treatments for vertex in (each.tag, each.reject) if vertex}
 
-    def find(self, recipient: str) -> Treatment | None:
+    def _find(self, recipient: str) -> Treatment | None:
         """None for an exempt recipient."""
         for pattern in address_patterns(recipient):
             if pattern in self._by_pattern:

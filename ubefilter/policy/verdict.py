@@ -1,7 +1,9 @@
 """The decision about one message: an action, and a stable code for its reason."""
 
-from dataclasses import dataclass
+import math
 from enum import StrEnum
+
+from msgspec import Struct
 
 from ubefilter.model.choice import Vertex
 from ubefilter.model.model import REQUIRED
@@ -42,8 +44,7 @@ _REPLIES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     action: Action
     score: float | None
     """None if the message passed unscored."""
@@ -70,7 +71,8 @@ class Verdict:
 
 def display_score(score: float) -> str:
     """One decimal, never rounded up to the tagging point from below it."""
-    shown = round(min(max(score, -GTUBE_SCORE), GTUBE_SCORE), 1)
-    if score < REQUIRED:
-        shown = min(shown, REQUIRED - 0.1)
-    return f"{shown:z.1f}"
+    if abs(score) > GTUBE_SCORE:
+        score = math.copysign(GTUBE_SCORE, score)
+    elif REQUIRED - 0.1 < score < REQUIRED:
+        score = REQUIRED - 0.1
+    return f"{score:z.1f}"

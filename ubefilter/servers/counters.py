@@ -34,6 +34,7 @@ SECONDS = [next(_places) for _ in range(len(SECONDS_BOUNDS) + 1)]
 SCORES = [next(_places) for _ in range(len(SCORE_BOUNDS) + 1)]
 SECONDS_SUM = next(_places)
 WITHHELD = next(_places)
+DOWNSTREAM_FAULTS = next(_places)
 FLAGGED = next(_places)
 # How many of the scored messages would have been flagged had all been ham, or all spam.
 FLAGGED_IF_HAM = next(_places)
@@ -59,6 +60,9 @@ class Counters:
             values[FLAGGED] += verdict.score >= REQUIRED
             values[FLAGGED_IF_HAM] += verdict.vertex.estimate.fp_rate
             values[FLAGGED_IF_SPAM] += verdict.vertex.estimate.tp_rate
+
+    def add_downstream_fault(self) -> None:
+        self._values[DOWNSTREAM_FAULTS] += 1
 
     def added_to(self, totals: list[float]) -> list[float]:
         return [total + value for total, value in zip(totals, self._values, strict=True)]

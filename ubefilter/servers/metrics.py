@@ -96,6 +96,11 @@ def _mail_metrics(totals: list[float]) -> Iterator[Metric]:
     yield messages
     yield CounterMetricFamily("ubefilter_errors", "Messages that could not be judged.", errors)
     yield CounterMetricFamily(
+        "ubefilter_downstream_faults",
+        "Transactions that the proxy deferred because its downstream failed.",
+        totals[counters.DOWNSTREAM_FAULTS],
+    )
+    yield CounterMetricFamily(
         "ubefilter_withheld",
         "Messages tagged in place of a rejection or quarantine, as in a dry run.",
         totals[counters.WITHHELD],

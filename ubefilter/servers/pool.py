@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from ubefilter.policy.judge import Judge
 from ubefilter.policy.log import log
-from ubefilter.servers import counters
+from ubefilter.servers import counters, memory
 from ubefilter.servers.worker import Worker
 
 RETIRE_SECONDS = 3600
@@ -75,6 +75,7 @@ class Pool:
 
     def replace(self, generation: Generation) -> None:
         self.generation = generation
+        memory.settle()
         self._spawn_at = 0.0
         for child in self._children:
             child.outdated = True

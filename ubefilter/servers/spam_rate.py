@@ -4,6 +4,7 @@ import math
 
 from msgspec.structs import replace
 
+from ubefilter.model.choice import Choice
 from ubefilter.policy.judge import Judge
 from ubefilter.policy.log import log
 from ubefilter.servers import counters
@@ -24,7 +25,7 @@ class SpamRateWatch:
         self.drifted = False
         self._counted = [0.0] * 4
         self._recent = [0.0] * 4
-        self._judged_by: Judge | None = None
+        self._choice: Choice | None = None
 
     def update(self, totals: list[float], judge: Judge) -> None:
         counted = [
@@ -34,11 +35,11 @@ class SpamRateWatch:
             totals[counters.FLAGGED_IF_SPAM],
         ]
         new = [now - before for now, before in zip(counted, self._counted, strict=True)]
-        if new[0] < STEP and judge is self._judged_by:
+        if new[0] < STEP and judge.choice is self._choice:
             return
         kept = math.exp(-new[0] / WINDOW)
         self._recent = [kept * old + added for old, added in zip(self._recent, new, strict=True)]
-        self._counted, self._judged_by = counted, judge
+        self._counted, self._choice = counted, judge.choice
         messages, flagged, if_ham, if_spam = self._recent
         if messages < MIN_MESSAGES or if_spam - if_ham < MIN_SEPARATION * messages:
             self.estimate, self.drifted = None, False

@@ -1,6 +1,5 @@
 """The parent process of either daemon: it owns the socket, loads the model and takes signals."""
 
-import gc
 import os
 import resource
 import selectors
@@ -18,6 +17,7 @@ from ubefilter.model.file import load_model
 from ubefilter.model.locate import model_path
 from ubefilter.policy.judge import Judge
 from ubefilter.policy.log import log
+from ubefilter.servers import memory
 from ubefilter.servers.pool import Generation, Pool
 from ubefilter.servers.sockets import listening
 from ubefilter.servers.spam_rate import SpamRateWatch
@@ -74,6 +74,7 @@ class _Supervisor:
                 where = listening(parse_address(config.metrics.listen), config.daemon)
                 MetricsEndpoint(sockets.enter_context(where), self._selector, status)
             del generation  # or the first model would stay in memory for good
+            memory.settle()
             pool.tend()
             log(f"{self._service.name} ready on {address}: {_describe(pool.generation.judge)}")
             _notify("READY=1")
@@ -140,12 +141,7 @@ class _Supervisor:
         # This also builds whatever is built on first use, here, where the workers will share it.
         if error := judge.judge(_TRIAL_MESSAGE).error:
             raise UbefilterError(f"{path} cannot score a message ({error}). Train it again.")
-        generation = Generation(judge, self._service.prepare(config))
-        # A worker's collector would write to every object, and so copy the pages that it shares.
-        gc.unfreeze()
-        gc.collect()
-        gc.freeze()
-        return generation
+        return Generation(judge, self._service.prepare(config))
 
     def _close_in_worker(self) -> None:
         self._wakeup.close()

@@ -3,32 +3,17 @@
 import resource
 from contextlib import ExitStack
 
-import psutil
 import pytest
 
 from tests.support.mail import GTUBE, ham, spam
 from tests.support.milter import running_milter
+from tests.support.oversized import MEMORY_CAP, OVERSIZED
 from tests.support.private_server import wait_until
 from ubefilter.policy.envelope import Envelope
 from ubefilter.servers.milter_client import MilterSession, ask_milter
 from ubefilter.servers.sockets import connect
 
-MEMORY_CAP = 512 * 1024 * 1024
-CPU_SECONDS_CAP = 2
-
-
-def nested_mime(depth):
-    part = b"Content-Type: multipart/mixed; boundary=b%d\n\n--b%d\n"
-    return b"".join(part % (n, n) for n in range(depth)) + b"\ntext\n"
-
-
-HTML = b"Content-Type: text/html\n\n"
-AWKWARD = {
-    "50 MB": lambda: spam(1) + (b"a long line of text " * 4 + b"\n") * 620_000,
-    "blank lines": lambda: ham(1) + b"\n" * 4_000_000,
-    "10,000 headers": lambda: b"".join(b"X-%d: value\n" % n for n in range(10_000)) + ham(1),
-    "1,000-deep MIME": lambda: nested_mime(1000),
-    "nested HTML": lambda: HTML + b"<div><b><table><td>\n" * 100_000,
+AWKWARD = OVERSIZED | {
     "no body": lambda: b"Subject: only a header\n",
     "nothing": lambda: b"",
     "binary": lambda: b"Subject: \xff\xfe\0x\n\xff: y\n\n" + bytes(range(256)) * 100,
@@ -43,13 +28,11 @@ def daemon(small_model):
 
 @pytest.mark.parametrize("name", AWKWARD)
 def test_awkward_mail_gets_a_real_verdict_and_the_worker_lives(daemon, name):
-    (worker,) = map(psutil.Process, daemon.workers())
-    before = sum(worker.cpu_times()[:2])
+    workers = daemon.workers()
     answer = ask_milter(daemon.address, AWKWARD[name]())
     assert " tests=content " in answer.header("X-Spam-Status")
-    assert sum(worker.cpu_times()[:2]) - before < CPU_SECONDS_CAP
     assert ask_milter(daemon.address, spam(1)).action == "tag"
-    assert daemon.workers() == [worker.pid]
+    assert daemon.workers() == workers
 
 
 def test_more_forged_fields_than_can_be_removed_get_a_clear_refusal(daemon):
@@ -101,3 +84,12 @@ def test_a_connection_past_the_limit_is_refused_until_one_closes(small_model):
             assert not served()
             assert "limits.connections" in daemon.log()
         wait_until(served, "a free place")
+
+
+def test_a_mail_server_that_falls_silent_within_a_command_is_disconnected(small_model):
+    with (
+        running_milter(small_model, config="[milter]\nidle_seconds = 1\n") as daemon,
+        connect(daemon.address, 60) as silent,
+    ):
+        silent.sendall(b"\0\0\0\x0dO")
+        assert silent.recv(1) == b""

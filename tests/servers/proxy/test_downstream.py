@@ -1,5 +1,6 @@
 """A 250 means that the downstream has the message; any fault of its own is a 4xx."""
 
+import select
 import signal
 import threading
 
@@ -9,7 +10,7 @@ from tests.support.mail import GTUBE, ham
 from tests.support.private_server import free_port, wait_until
 from tests.support.proxy import Proxy
 from tests.support.sink import DIE, STALL, Sink
-from tests.support.smtp import Client, send
+from tests.support.smtp import Client, on_the_wire, send
 
 BOTH = ("alice@example.org", "bob@example.org")
 
@@ -144,7 +145,7 @@ def test_a_message_that_the_downstream_dwells_on_holds_up_no_other(proxy, client
 
     sink.script = dwell
     client.begin(recipients=["slow@example.org"])
-    client.socket.sendall(b"Subject: slow\r\n.\r\n")
+    client.socket.sendall(on_the_wire(ham(2)))
     assert reached.wait(60)
     assert send(proxy.port, ham(1)).startswith("250")
     release.set()
@@ -197,3 +198,17 @@ def test_an_lmtp_client_gets_a_reply_for_each_recipient_and_no_rejection(proxy, 
         assert client.send(looping, recipients=BOTH)[:3] == client.reply()[:3] == "554"
     [delivery] = sink.deliveries
     assert delivery.data.startswith(b"X-Spam-Flag: YES")
+
+
+def test_the_downstream_gets_to_answer_quit_before_the_connection_closes(small_model):
+    still_open = []
+
+    def script(stage, argument):
+        if stage == "QUIT":
+            (connection,) = sink.connections
+            still_open.append(not select.select([connection], [], [], 0.1)[0])
+
+    with Sink(script=script) as sink, Proxy(small_model, sink.url) as proxy:
+        assert send(proxy.port, ham(1)).startswith("250")
+        wait_until(lambda: still_open and not sink.connections, "the spare connection to close")
+    assert still_open[0]

@@ -90,6 +90,12 @@ def test_verdicts_equal_those_of_check(rejecting_model, tmp_path, place):
     assert_same_verdicts(place, rejecting_model, tmp_path / "mail", messages)
 
 
+def test_every_corpus_message_gets_the_verdict_of_check(corpus, spamassassin_model, tmp_path):
+    paths = sorted((corpus("spamassassin") / "test").rglob("*.eml"))
+    messages = [re.sub(rb"\AFrom .*\n", b"", path.read_bytes()) for path in paths]
+    assert_same_verdicts(PLACES[0], spamassassin_model, tmp_path / "mail", messages)
+
+
 @pytest.mark.parametrize("place", PLACES)
 def test_dkim_and_dsn_survive_and_each_hop_is_recorded_once(small_model, place):
     key = rsa.generate_private_key(65537, 1024)

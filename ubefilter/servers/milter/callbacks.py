@@ -27,6 +27,7 @@ NOREPLY: int = milter.NOREPLY
 REJECT: int = milter.REJECT
 TEMPFAIL: int = milter.TEMPFAIL
 
+_INTERNET = (socket.AF_INET, socket.AF_INET6)
 _ACTIONS = milter.ADDHDRS | milter.CHGHDRS | milter.QUARANTINE | milter.SETSYMLIST
 _UNWANTED = milter.P_NOHELO | milter.P_NOUNKNOWN | milter.P_NODATA | milter.P_NOEOH
 _UNANSWERED = (
@@ -45,6 +46,7 @@ class Callbacks:
     def register(self) -> None:
         defer = self._judge.config.policy.on_error == "defer"
         milter.set_exception_policy(TEMPFAIL if defer else CONTINUE)
+        milter.settimeout(self._judge.config.milter.idle_seconds)
         milter.set_flags(_ACTIONS)
         milter.set_connect_callback(self._connect)
         milter.set_envfrom_callback(self._mail)
@@ -83,7 +85,7 @@ class Callbacks:
     def _connect(self, context: Context, _name: str, family: int, address: Any) -> int:
         # A mail server may reuse the connection for another client, without negotiating again.
         session = context.getpriv() or self._open(context)
-        session.client_address = address[0] if family in (socket.AF_INET, socket.AF_INET6) else None
+        session.client_address = address[0] if family in _INTERNET else None
         if self._on_tcp:
             acknowledge_promptly()
         return NOREPLY
@@ -122,7 +124,7 @@ class Callbacks:
             session.transaction = None
 
     def _message(self, transaction: Transaction) -> bytes | Verdict:
-        if transaction.forged.total() > MAX_FORGED_FIELDS:
+        if sum(transaction.forged.values()) > MAX_FORGED_FIELDS:
             return Verdict(Action.DEFER, None, Reason.TOO_MANY_FIELDS, self._judge.model.id)
         return transaction.raw()
 

@@ -1,7 +1,6 @@
 """What the mail server has told the milter about one SMTP session and its current message."""
 
 import io
-from collections import Counter
 
 from ubefilter.policy.headers import VERDICT_PREFIX
 
@@ -18,7 +17,7 @@ class Transaction:
         self.sender = sender
         self.recipients: list[str] = []
         self.subject: bytes | None = None
-        self.forged: Counter[str] = Counter()
+        self.forged: dict[str, int] = {}
         """How many fields of each X-Spam-* name it came with."""
         self._content = io.BytesIO()
         self._room = room
@@ -27,10 +26,12 @@ class Transaction:
     def add_field(self, name: str, value: bytes) -> None:
         if self._room > 0:
             self._room -= self._content.write(b"%s: %s\r\n" % (name.encode(), value))
+        if name[:1] not in "XxSs":  # most fields leave here
+            return
         name = name.lower()
         if name.startswith(VERDICT_PREFIX):
             if len(self.forged) <= MAX_FORGED_FIELDS:
-                self.forged[name] += 1
+                self.forged[name] = self.forged.get(name, 0) + 1
         elif name == "subject" and self.subject is None:
             self.subject = value
 

@@ -8,13 +8,14 @@ import logging
 import sys
 import time
 from collections import defaultdict
-from typing import Any
+from typing import Any, cast
 
 from aiosmtpd.smtp import SMTP, TLSSetupException
 
 from ubefilter.policy.log import log
 from ubefilter.servers.proxy import replies
 from ubefilter.servers.proxy.data import DataReader
+from ubefilter.servers.proxy.deadline import Deadline
 from ubefilter.servers.proxy.plan import INSTANCE, Plan
 from ubefilter.servers.proxy.replies import Reply
 from ubefilter.servers.proxy.spool import Spool
@@ -45,6 +46,9 @@ class Connection(SMTP):
             loop=asyncio.get_running_loop(),
         )
         self._farewell = replies.TIMED_OUT
+        self._clock = Deadline(lambda: self.hang_up(self._farewell))
+        # aiosmtpd cancels this when the connection is lost.
+        self._timeout_handle = cast(asyncio.TimerHandle, self._clock)
 
     @property
     def encrypted(self) -> bool:
@@ -52,11 +56,10 @@ class Connection(SMTP):
 
     def hold_clock(self) -> None:
         """The client is waiting for us, so its silence doesn't count."""
-        if self._timeout_handle:
-            self._timeout_handle.cancel()
+        self._clock.hold()
 
     def restart_clock(self, seconds: float | None = None) -> None:
-        self._reset_timeout(seconds)
+        self._clock.set(seconds or self._timeout_duration)
 
     def hang_up_in(self, seconds: float, farewell: Reply) -> None:
         self._farewell = farewell
@@ -104,8 +107,8 @@ class Connection(SMTP):
         except (OSError, EOFError, asyncio.LimitOverrunError):
             self.hang_up(None)  # the client left, or its PROXY header had no end
 
-    def _timeout_cb(self) -> None:
-        self.hang_up(self._farewell)
+    def _reset_timeout(self, duration: float | None = None) -> None:
+        self.restart_clock(duration)
 
     def _cb_client_connected(self, reader: Any, writer: Any) -> None:
         self._reader: asyncio.StreamReader = reader

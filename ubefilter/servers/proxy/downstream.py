@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from ubefilter.config.address import InetAddress
 from ubefilter.policy.log import log
+from ubefilter.servers.counters import Counters
 from ubefilter.servers.proxy.link import DownstreamFault, Link
 from ubefilter.servers.proxy.plan import INSTANCE, Plan
 from ubefilter.servers.proxy.replies import Reply
@@ -24,8 +25,8 @@ _PRESUMED_OFFERS = {"8BITMIME": "", "SMTPUTF8": "", "DSN": ""}
 
 
 class Downstream:
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan, counters: Counters) -> None:
+        self._plan, self._counters = plan, counters
         self._forward = plan.forward
         self._seconds = plan.settings.forward_seconds
         self._spare: dict[Link, asyncio.TimerHandle] = {}
@@ -76,6 +77,7 @@ class Downstream:
         return link
 
     def report(self, fault: DownstreamFault) -> None:
+        self._counters.add_downstream_fault()
         log(f"deferred, since {self._plan.settings.forward} failed: {fault}")
 
     def _expire(self, link: Link) -> None:

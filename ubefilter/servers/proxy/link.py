@@ -6,9 +6,11 @@ import ssl
 from collections.abc import Iterable
 from typing import cast
 
+from ubefilter.servers.proxy.deadline import Deadline
 from ubefilter.servers.proxy.replies import Reply
 
 MAX_UNREAD_BYTES = 1024 * 1024
+QUIT_SECONDS = 10
 
 _REPLY = re.compile(rb"(?:\d{3}-[^\n]*+\n)*+([2-5]\d\d)(?:[ \r][^\n]*+)?\n")
 _UNFINISHED_REPLY = re.compile(rb"(?:\d{3}-[^\n]*+\n)*+[^\n]*+")
@@ -36,7 +38,8 @@ class Link(asyncio.Protocol):
         self._fault: DownstreamFault | None = None
         self._event: asyncio.Future[None] | None = None
         self._congested = False
-        self._resetting = False
+        self._resetting = self._quitting = False
+        self._clock = Deadline(self._time_out)
 
     async def ask(self, command: str) -> Reply:
         if self._resetting:
@@ -80,9 +83,11 @@ class Link(asyncio.Protocol):
             self._transport.write(b"RSET\r\n")
 
     def quit(self) -> None:
+        """Close after the answer (RFC 5321 4.1.1.10), or the downstream would see a reset."""
         if not self._fault:
+            self._quitting = True
             self._transport.write(b"QUIT\r\n")
-        self.abort()
+            self._clock.set(QUIT_SECONDS)
 
     def abort(self) -> None:
         self._fail(HungUp("the connection was closed"))
@@ -94,10 +99,13 @@ class Link(asyncio.Protocol):
         self._unread += data
         if len(self._unread) > MAX_UNREAD_BYTES:
             self._fail(DownstreamFault("its reply has no end"))
+        elif self._quitting and b"221" in self._unread:
+            self.abort()
         self._wake()
 
     def connection_lost(self, error: Exception | None) -> None:
         self._fault = self._fault or HungUp(str(error or "it closed the connection"))
+        self._clock.cancel()
         self._wake()
 
     def pause_writing(self) -> None:
@@ -118,13 +126,12 @@ class Link(asyncio.Protocol):
     async def _next_event(self) -> None:
         if self._fault:
             raise self._fault
-        loop = asyncio.get_running_loop()
-        self._event = loop.create_future()
-        timer = loop.call_later(self._seconds, self._time_out)
+        self._event = asyncio.Future()
+        self._clock.set(self._seconds)
         try:
             await self._event
         finally:
-            timer.cancel()
+            self._clock.hold()
 
     def _time_out(self) -> None:
         self._fail(DownstreamFault(f"it was silent for {self._seconds:g} s"))

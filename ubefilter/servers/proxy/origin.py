@@ -2,9 +2,11 @@
 
 import ipaddress
 import re
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from email.utils import formatdate
+from functools import lru_cache
 
 from ubefilter.servers.proxy import replies
 from ubefilter.servers.proxy.replies import Refusal
@@ -31,6 +33,7 @@ def parse_xforward(argument: str) -> dict[str, str]:
     }
 
 
+@lru_cache(1024)
 def plain_address(text: str) -> str | None:
     """An IP address as people write it, even if it came through an IPv6 socket."""
     try:
@@ -38,6 +41,11 @@ def plain_address(text: str) -> str | None:
     except ValueError:
         return None
     return str(getattr(address, "ipv4_mapped", None) or address)
+
+
+@lru_cache(1)
+def _date(second: int) -> str:
+    return formatdate(second, localtime=True)
 
 
 def printable_hostname(name: str) -> str:
@@ -101,7 +109,7 @@ class Origin:
         return (
             f"Received: from {self.hello}{seen}\r\n"
             f"\tby {hostname} (ubefilter) with {self.protocol} id {queue_id};\r\n"
-            f"\t{formatdate(localtime=True)}\r\n"
+            f"\t{_date(int(time.time()))}\r\n"
         ).encode()
 
     def _literal(self) -> str:

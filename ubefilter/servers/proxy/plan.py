@@ -4,6 +4,7 @@ import ipaddress
 import os
 import socket
 import ssl
+from functools import lru_cache
 from typing import NoReturn
 
 from ubefilter.config.address import Address, InetAddress, UnixAddress, parse_address
@@ -33,10 +34,12 @@ class Plan:
         self.listen_tls = _listen_tls(settings)
         self.forward_tls = _forward_tls(settings, self.forward.address)
         self._domains = frozenset(map(parse_domain, settings.domains))
-        self._trusted = NetworkTable({parse_network(peer): True for peer in settings.trusted_peers})
+        trusted = NetworkTable({parse_network(peer): True for peer in settings.trusted_peers})
+        # Parsing an address is slow, and most connections come from the same few.
+        self._find_trusted = lru_cache(1024)(trusted.find)
 
     def trusts(self, address: str | None) -> bool:
-        return bool(self._trusted.find(address))
+        return bool(self._find_trusted(address))
 
     def serves(self, recipient: Argument) -> bool:
         # RFC 5321 4.5.1: <postmaster> needs no domain.

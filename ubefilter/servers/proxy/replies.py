@@ -18,6 +18,8 @@ class Reply:
         return self.code >= 500
 
     def __bytes__(self) -> bytes:
+        if "\n" not in self.text:
+            return f"{self.code} {self.text}\r\n".encode()
         *first, last = self.text.split("\n")
         lines = [f"{self.code}-{line}\r\n" for line in first]
         return f"{''.join(lines)}{self.code} {last}\r\n".encode()

@@ -35,7 +35,8 @@ class _Server:
     def __init__(self, plan: Plan, worker: Worker) -> None:
         self._loop = asyncio.get_running_loop()
         self._worker = worker
-        self._shared = Shared(plan, worker, Downstream(plan), Spools(plan.limits.message_bytes))
+        downstream = Downstream(plan, worker.counters)
+        self._shared = Shared(plan, worker, downstream, Spools(plan.limits.message_bytes))
         self._sessions: dict[Session, None] = {}  # the longest silent first
         self._starting: set[asyncio.Task[None]] = set()
         self._accepting = True

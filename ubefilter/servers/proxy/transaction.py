@@ -4,7 +4,9 @@ import os
 import time
 from collections import Counter
 from collections.abc import Container
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from ubefilter.mail.headers import split_message
 from ubefilter.policy.envelope import Envelope
@@ -21,6 +23,9 @@ from ubefilter.servers.proxy.replies import Reply
 from ubefilter.servers.proxy.spool import Spool, Spools
 from ubefilter.servers.proxy.stragglers import Stragglers
 from ubefilter.servers.worker import Worker
+
+FIELDS_SEARCHED = 1000
+"""For Received. Not `limits.header_count`, since a low one would hide a loop."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,7 +129,7 @@ class Transaction:
         """
         started = time.perf_counter()
         plan, worker, raw = self._plan, self._shared.worker, spool.read()
-        fields, _ = split_message(raw, plan.limits.header_count)
+        fields, _ = split_message(raw, FIELDS_SEARCHED)
         hops = [value for name, value in fields if name == b"received"]
         if len(hops) > MAX_HOPS:
             spool.refuse(replies.LOOPING)

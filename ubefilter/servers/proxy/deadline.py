@@ -1,0 +1,41 @@
+"""A timeout that moves with every command, without a new timer each time."""
+
+import asyncio
+import math
+from collections.abc import Callable
+
+
+class Deadline:
+    def __init__(self, expired: Callable[[], None]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._expired = expired
+        self._at = math.inf
+        self._timer: asyncio.TimerHandle | None = None
+
+    def set(self, seconds: float) -> None:
+        self._at = self._loop.time() + seconds
+        if self._timer is None or self._at < self._timer.when():
+            self._arm()
+
+    def hold(self) -> None:
+        """Nothing expires until the next `set`."""
+        self._at = math.inf
+
+    def cancel(self) -> None:
+        """Hold, and free the timer."""
+        self.hold()
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _arm(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._loop.call_at(self._at, self._ring)
+
+    def _ring(self) -> None:
+        self._timer = None
+        if self._at <= self._loop.time():
+            self._expired()
+        elif self._at < math.inf:
+            self._arm()
