@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ubefilter.cli import options
+from ubefilter.cli.bulk import map_messages
 from ubefilter.errors import UbefilterError
 from ubefilter.mail.mailboxes import StoredMessage, read_path, read_stream
 from ubefilter.mail.tally import Tally, printable
@@ -35,22 +36,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
     options.add_json(parser)
     parser.add_argument("--explain", action="store_true", help="show what decided each verdict")
+    parser.add_argument("--jobs", type=int, metavar="N", help="processes (default: one a core)")
 
 
 def run(args: argparse.Namespace) -> int:
     config = options.configure(args)
     judge = Judge(load_model(model_path(config)), config)
     show = _as_json if args.json else _as_text
-    tally, count = Tally(), 0
-    for message in _messages(args.paths, tally):
-        count += 1
-        verdict, explanation = judge.judge(message.raw), None
-        if verdict.error:
-            print(f"{printable(message.source)}: {printable(verdict.error)}", file=sys.stderr)
+
+    def check(source: str, raw: bytes) -> tuple[str, str | None]:
+        verdict, explanation = judge.judge(raw), None
         if args.explain and verdict.vertex is not None:
-            document = judge.model.read(message.raw, config.limits)
-            explanation = judge.model.explain(document, verdict.vertex)
-        sys.stdout.write(show(message.source, verdict, explanation) + "\n")
+            explanation = judge.model.explain(judge.model.read(raw, config.limits), verdict.vertex)
+        trouble = verdict.error and printable(f"{source}: {verdict.error}")
+        return show(source, verdict, explanation), trouble
+
+    tally, count = Tally(), 0
+    for line, trouble in map_messages(check, _messages(args.paths, tally), args.jobs):
+        count += 1
+        sys.stdout.write(line + "\n")
+        if trouble:
+            print(trouble, file=sys.stderr)
     for line in tally.lines():
         print(line, file=sys.stderr)
     if not count:
@@ -59,6 +65,13 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _messages(paths: list[str], tally: Tally) -> Iterator[StoredMessage]:
+    # A mistyped path is reported before any verdict, not after thousands.
+    for path in paths:
+        try:
+            if path != "-":
+                Path(path).stat()
+        except OSError as error:
+            raise UbefilterError(f"cannot read {printable(path)}: {error.strerror}.") from error
     for path in paths:
         if path == "-":
             yield from read_stream(sys.stdin.buffer, "-", tally)

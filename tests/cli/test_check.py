@@ -1,0 +1,71 @@
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks.corpora import SITES
+from tests.support.cli import json_lines, only_error, ubefilter
+from tests.support.mail import SPAM_WORDS, ham, spam, write_folder
+from ubefilter.model.file import load_model
+
+
+def test_verdicts_come_in_order_and_alike_from_one_process_or_several(small_model, tmp_path):
+    write_folder(tmp_path, [make(number) for number in range(200) for make in (ham, spam)])
+    alone, shared = (
+        json_lines("check", "--model", small_model, "--jobs", jobs, tmp_path) for jobs in (1, 2)
+    )
+    assert alone == shared
+    assert [line["source"] for line in alone] == sorted(map(str, tmp_path.iterdir()))
+    assert [line["action"] for line in alone] == ["accept", "tag"] * 200
+
+
+def test_a_missing_path_is_reported_before_any_verdict(small_model, tmp_path):
+    result = ubefilter("check", "--model", small_model, "-", tmp_path / "missing", stdin=ham(1))
+    assert "No such file" in only_error(result)
+    assert not result.stdout
+
+
+def test_explain_names_the_words_of_the_message(small_model):
+    message = ham(1).partition(b"\n\n")[0] + b"\n\nlottery jackpot casino \x1b[2J\n"
+    (line,) = json_lines("check", "--model", small_model, "--explain", "-", stdin=message)
+    weights = {each["text"]: each["weight"] for each in line["explanation"]["evidence"]}
+    assert any(weights.get(word, 0) > 0 for word in SPAM_WORDS)
+    assert any("office.example" in text and weight < 0 for text, weight in weights.items())
+    shown = ubefilter("check", "--model", small_model, "--explain", "-", stdin=message).stdout
+    assert "\x1b" not in shown
+
+
+def test_hidden_good_text_never_lowers_a_score(small_model):
+    model = load_model(small_model)
+    head, _, body = spam(1).partition(b"\n\n")
+    padding = b'<div style="display:none">' + ham(1).partition(b"\n\n")[2] * 50 + b"</div>"
+    plain, padded = (
+        model.score(model.read(head + b"\nContent-Type: text/html\n\n" + page), model.choose().tag)
+        for page in (body, padding + body + padding)
+    )
+    assert padded >= plain
+
+
+def test_evaluate_counts_each_kind_of_mistake(small_model, tmp_path):
+    good = write_folder(tmp_path / "ham", [*map(ham, range(9)), spam(100)])
+    junk = write_folder(tmp_path / "spam", [*map(spam, range(8)), ham(100), ham(101)])
+    (result,) = json_lines("evaluate", "--model", small_model, "--ham", good, "--spam", junk)
+    assert result["confusion"] == {"tp": 8, "fp": 1, "fn": 2, "tn": 9}
+    assert (result["recall"], result["tcr"]) == (0.8, pytest.approx(10 / 11))
+
+
+@pytest.mark.parametrize("name", [*SITES, "bounces", "mime"])
+def test_every_message_of_the_corpora_gets_a_real_verdict(corpus, name):
+    lines = json_lines("check", corpus(name))
+    assert {line["source"] for line in lines} >= set(map(str, corpus(name).rglob("*.eml")))
+    assert {line["reason"] for line in lines} <= {"content", "gtube"}
+
+
+def test_check_imports_no_training_library(small_model):
+    command = [sys.executable, "-X", "importtime", "-m", "ubefilter", "check", "--explain", "-"]
+    result = subprocess.run(
+        [*command, "--model", small_model], input=spam(1), capture_output=True, check=True
+    )
+    imported = {line.split()[-1].partition(".")[0] for line in result.stderr.decode().splitlines()}
+    assert "numpy" in imported
+    assert not imported & {"sklearn", "scipy", "numba", "matplotlib", "joblib"}

@@ -1,0 +1,203 @@
+import base64
+import quopri
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.mail import ham, spam
+from ubefilter.config.limits import Limits
+from ubefilter.features.document import Document
+from ubefilter.features.settings import FeatureSettings
+from ubefilter.features.shape import domain, shape
+
+
+def read(raw, **settings):
+    raw = raw.encode() if isinstance(raw, str) else raw
+    return Document(raw, FeatureSettings(**settings), Limits())
+
+
+def same(one, other):
+    return np.array_equal(one.slots, other.slots) and one.terms == other.terms
+
+
+def html(body):
+    return read(f"Content-Type: text/html; charset=utf-8\n\n{body}").content
+
+
+def multipart(kind, *parts):
+    body = "".join(f"--cut\n{part}\n" for part in parts)
+    return f"Subject: Hello\nContent-Type: multipart/{kind}; boundary=cut\n\n{body}--cut--\n"
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        b"From sender@example.org Thu Jan  1 00:00:00 2026\n",
+        b"Return-Path: <a@example.org>\nDelivered-To: user@example.org\nX-Original-To: user\n",
+        b"Received: from a.example (a.example [192.0.2.1])\n\tby mx; 1 Jan 2026 00:00 +0000\n",
+        b"Status: RO\nX-Status: F\nX-UID: 7\nX-Keywords: Junk\nContent-Length: 12\n",
+        b"X-Spam-Flag: YES\nX-Spam-Status: Yes, score=9\nX-Bogosity: Spam\nX-Rspamd-Score: 9\n",
+        b"Authentication-Results: mx; dkim=fail\nX-Some-New-Filter: spam\n",
+    ],
+)
+def test_marks_of_delivery_storage_and_other_filters_never_count(added):
+    assert same(read(added + spam(1)), read(spam(1)))
+
+
+@pytest.mark.parametrize(
+    "tag", [b"[SPAM] ", b"***SPAM*** ", b"*****SPAM***** ", b"{Spam?} ", b"[spam 7.3] ", b"SPAM: "]
+)
+def test_a_filters_subject_tag_never_counts(tag):
+    assert same(read(spam(1).replace(b"Subject: ", b"Subject: " + tag)), read(spam(1)))
+
+
+def test_the_sites_own_subject_tag_never_counts():
+    tagged = spam(1).replace(b"Subject: ", b"Subject: (Werbung) ")
+    assert same(read(tagged, subject_tags=("(Werbung)",)), read(spam(1)))
+
+
+def test_line_ends_and_folding_do_not_count():
+    folded = ham(1).replace(b"Subject: ", b"Subject:\n\t").replace(b"\n", b"\r\n")
+    assert same(read(folded + b"\r\n"), read(ham(1)))
+
+
+@pytest.mark.parametrize(
+    "disguised",
+    [
+        "c\u200bhe\u200dap pi\xadl\u2060ls",
+        "сhеар рills",
+        "ｃｈｅａｐ ｐｉｌｌｓ",
+        "𝐜𝐡𝐞𝐚𝐩 𝓹𝓲𝓵𝓵𝓼",
+        "chéàp pi\u0336lls",
+        "ᴄʜᴇᴀᴘ ᴘɪʟʟꜱ",
+        "\u200c " * 20_000 + "cheap pills",
+    ],
+    ids=["zero-width", "cyrillic", "wide", "mathematical", "accents", "small-capitals", "filler"],
+)
+def test_a_disguised_word_is_the_same_word(disguised):
+    assert same(read(f"Subject: x\n\n{disguised}"), read("Subject: x\n\ncheap pills"))
+
+
+def test_real_russian_is_left_alone():
+    assert read("Subject: x\n\nхорошего дня").content.text == "хорошего дня"
+
+
+@pytest.mark.parametrize(
+    ("text", "charset", "codec"),
+    [
+        ("本公司代开发票", "GB2312", "gbk"),
+        ("無料のお知らせ", "ISO-2022-JP", "iso2022_jp"),
+        ("無料のお知らせ", "Shift_JIS", "shift_jis"),
+        ("무료 상담", "ks_c_5601-1987", "euc_kr"),
+        ("скидки для вас", "KOI8-R", "koi8_r"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("encoding", "encode"),
+    [("base64", base64.encodebytes), ("Quoted-Printable", quopri.encodestring)],
+)
+def test_every_script_is_decoded(text, charset, codec, encoding, encode):
+    data = text.encode(codec)
+    head = (
+        f"Subject: =?{charset}?B?{base64.b64encode(data).decode()}?=\n"
+        f"Content-Type: text/plain; charset={charset}\nContent-Transfer-Encoding: {encoding}\n\n"
+    )
+    document = read(head.encode() + encode(data))
+    assert (document.content.subject, document.content.text) == (text, text)
+    assert any(term in text for term in document.terms)
+
+
+@pytest.mark.parametrize(
+    "padding",
+    [
+        '<div style="DISPLAY : none !important">minutes</div>',
+        '<div style="display:/**/none"><p style="font-size:14px">minutes</p></div>',
+        '<span style="visibility:hidden">minutes</span>',
+        '<span style="opacity:0">minutes</span>',
+        '<span style="font-size:0px">minutes</span>',
+        '<span style="font-size:1px"><b>minutes</b></span>',
+        '<span style="color:#FEFEFE">minutes</span>',
+        '<font color="white">minutes</font>',
+        '<div style="background:#123456;color:#123456">minutes</div>',
+        '<div style="position:absolute;left:-9999px">minutes</div>',
+        '<div style="max-height:0;overflow:hidden">minutes</div>',
+        "<p hidden>minutes</p>",
+        '<style>.x{display:none}</style><p class="x">minutes</p>',
+    ],
+)
+def test_hidden_text_is_kept_apart(padding):
+    content = html(f"{padding}<p>Cheap pills</p>")
+    assert (content.text, content.hidden) == ("Cheap pills", "minutes")
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        '<table><tr><td bgcolor="navy"><a style="color:#fff">Buy now</a></td></tr></table>',
+        '<div style="font-size:0"><p style="font-size:14px">Buy</p><p style="font-size:9pt">now',
+        '<style>@media (max-width:9px){.x{display:none}}</style><p class="x">Buy now</p>',
+        "B<b>u</b><!-- minutes -->y<br>now<script>minutes</script>",
+    ],
+)
+def test_visible_text_is_read_as_it_is_shown(markup):
+    assert html(markup).text == "Buy now"
+
+
+def test_the_alternative_that_clients_pass_over_is_not_visible_text():
+    raw = multipart("alternative", "\nminutes", "Content-Type: text/html\n\n<p>Cheap pills")
+    assert read(raw).content.text == "Cheap pills"
+
+
+def test_link_hosts_and_attachment_types_count():
+    page = 'Content-Type: text/html\n\n<a href="https://bank.example@Evil.example/x">here</a>'
+    file = 'Content-Type: application/zip; name="Invoice.ZIP"\n\nUEs='
+    content = read(multipart("mixed", page, file)).content
+    assert (content.link_hosts, content.attachments) == (["evil.example"], ["application/zip .zip"])
+
+
+def test_text_after_a_large_attachment_is_read():
+    attachment = "Content-Type: image/png\n\n" + ("A" * 76 + "\n") * 300_000
+    assert read(multipart("mixed", attachment, "\nCheap pills")).content.text == "Cheap pills"
+
+
+def test_only_the_opening_of_a_long_text_is_read():
+    assert read("Subject: x\n\n" + "word " * 1_000_000).content.text.split() == ["word"] * 1000
+
+
+def test_traits_say_whether_a_message_hangs_together():
+    traits = shape(
+        read(
+            "From: Acme Bank <alerts7@mail.acme.co.uk>\nReply-To: x@other.co.uk\n"
+            "DKIM-Signature: v=1; d=acme.co.uk; s=a\n\nSee http://notacme.co.uk/"
+        ).content
+    )
+    assert {
+        "signature-at-sender",
+        "reply-to-elsewhere",
+        "links-elsewhere",
+        "message-id-none",
+        "sender-name-in-domain",
+        "sender-mailbox-with-digits",
+    } <= set(traits)
+    assert domain("a.b.example.org") == "example.org"
+
+
+PIECES = [
+    *(b"\n", b"\r\n", b"\0", b"\xff\xfe", b" ", b"@", b"<", b">", b"--b", b"--b--", b"=?", b"?="),
+    *(b"From:", b"Subject:", b"=?utf-16?b?", b"=?unicode_escape?q?\\ud800?=", b"&#xD800;"),
+    b"Content-Type: multipart/alternative; boundary=b\n",
+    b"Content-Type: text/html; charset=utf-7\n",
+    b"Content-Type: message/rfc822\n",
+    b"Content-Transfer-Encoding: base64\n",
+    *(b"<body hidden>", b"<font color>", b"<p style>", b"<frameset>", b"<style>a.b{color:#fff}"),
+]
+
+
+@given(st.lists(st.sampled_from(PIECES) | st.binary(max_size=5), max_size=30).map(b"".join))
+def test_any_bytes_give_ordered_slots_and_the_same_with_crlf(raw):
+    document = read(raw)
+    assert (np.diff(document.slots.astype(int)) > 0).all()
+    if b"\r" not in raw:
+        assert same(document, read(raw.replace(b"\n", b"\r\n")))

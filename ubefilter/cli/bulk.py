@@ -1,0 +1,80 @@
+"""Spreading many messages over the cores. Forked processes inherit the loaded model."""
+
+import ctypes
+import os
+import signal
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+from ubefilter.errors import UbefilterError
+from ubefilter.mail.mailboxes import StoredMessage
+
+T = TypeVar("T")
+Batch = list[tuple[str, bytes]]
+
+BATCH_MESSAGES = 32
+BATCH_BYTES = 1024 * 1024
+MAX_DEFAULT_JOBS = 8
+"""One process reads the mail, and it can't feed more."""
+
+_PR_SET_PDEATHSIG = 1
+_work: Callable[[str, bytes], Any]
+
+
+def map_messages(
+    work: Callable[[str, bytes], T], messages: Iterator[StoredMessage], jobs: int | None
+) -> Iterator[T]:
+    """`work(source, raw)` for each message, in order, with few messages in memory at once."""
+    jobs = jobs or min(len(os.sched_getaffinity(0)), MAX_DEFAULT_JOBS)
+    batches = _batches(messages)
+    first = list(islice(batches, 3))
+    if jobs == 1 or len(first) < 3:
+        return (work(*message) for batch in chain(first, batches) for message in batch)
+    return _in_processes(work, chain(first, batches), jobs)
+
+
+def _batches(messages: Iterator[StoredMessage]) -> Iterator[Batch]:
+    batch: Batch = []
+    size = 0
+    for message in messages:
+        batch.append((message.source, message.raw))
+        size += len(message.raw)
+        if len(batch) >= BATCH_MESSAGES or size >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _in_processes(
+    work: Callable[[str, bytes], T], batches: Iterator[Batch], jobs: int
+) -> Iterator[T]:
+    # Imported here, as a single message should not wait for them.
+    from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    pending: deque[Future[list[T]]] = deque()
+    try:
+        with ProcessPoolExecutor(jobs, get_context("fork"), _start, (work,)) as pool:
+            for batch in batches:
+                pending.append(pool.submit(_run, batch))
+                if len(pending) > 3 * jobs:
+                    yield from pending.popleft().result()
+            while pending:
+                yield from pending.popleft().result()
+    except BrokenExecutor as error:
+        raise UbefilterError("a process was killed while scoring. Try --jobs 1.") from error
+
+
+def _start(work: Callable[[str, bytes], Any]) -> None:
+    global _work
+    _work = work
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # A worker would otherwise wait for ever on a parent that was killed.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+
+
+def _run(batch: Batch) -> list[Any]:
+    return [_work(*message) for message in batch]
