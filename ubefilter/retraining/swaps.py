@@ -1,5 +1,6 @@
 """Telling that ham and spam were exchanged. No comparison of errors can: it uses those labels."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -45,11 +46,18 @@ def find_swap(config: Config, mail: SiteMail, incumbent: Incumbent) -> str | Non
             f"{tagged.recall:.0%} of the spam. {_ADVICE}"
         )
     # Some spam poses as a reply, so this accuses only if the incumbent has nothing to say.
-    if _far_above(spam_replies, ham_replies) and opinion.auc < 1 - INVERTED_AUC:
+    if opinion.auc >= 1 - INVERTED_AUC:
+        return None
+    if _far_above(spam_replies, ham_replies):
         return (
             f"{spam_replies:.0%} of the spam is replies, and only {ham_replies:.0%} of the good "
             f"mail. {_ADVICE}"
         )
+    print(
+        f"warning: {incumbent.name} can't tell your spam from your good mail, so a swap would go "
+        f"unnoticed. {_ADVICE}",
+        file=sys.stderr,
+    )
     return None
 
 
