@@ -70,5 +70,5 @@ def _timed(work: Callable[[], Sized], expected: int) -> tuple[float, float]:
 
 def _cell(times: tuple[float, float]) -> str:
     wall, cpu = times
-    places = 3 if wall < 10 else 0
+    places = 3 if wall < 10 else 1 if wall < 100 else 0
     return f"{wall:.{places}f} ({cpu:.{places}f})"

@@ -37,18 +37,21 @@ class Contender:
     log: Path | None = None
     """ubefilter's, which has a line for each verdict."""
     delivered: int = 0
+    busiest: int = 0
+    """The id of the process that did the most of the work."""
     cpu_ms: list[float] = field(default_factory=list)
     latencies_ms: list[float] = field(default_factory=list)
     rates: list[float] = field(default_factory=list)
 
     def one_at_a_time(self, messages: list[bytes]) -> None:
-        pids = tree(*self.roots)
-        before = cpu_seconds(pids)
+        before = {pid: cpu_seconds(pid) for pid in tree(*self.roots)}
         for raw in messages:
             start = time.perf_counter()
             self.deliver(raw)
             self.latencies_ms.append(1000 * (time.perf_counter() - start))
-        self.cpu_ms.append(1000 * (cpu_seconds(pids) - before) / len(messages))
+        used = {pid: cpu_seconds(pid) - seconds for pid, seconds in before.items()}
+        self.cpu_ms.append(1000 * sum(used.values()) / len(messages))
+        self.busiest = max(used, key=used.__getitem__)
         self.delivered += len(messages)
 
     def in_parallel(self, messages: list[bytes]) -> float:
@@ -91,8 +94,7 @@ def run(bench: Bench, site: Site, rounds: int) -> None:
 
 def _row(contender: Contender, baseline_ms: float) -> list[str]:
     cpu, pids = contender.cpu_ms, tree(*contender.roots)
-    # After the first root come the workers; the busiest stands for them.
-    rss, pss = memory_mib([max(pids[1:], key=lambda pid: cpu_seconds([pid]))])
+    rss, pss = memory_mib([contender.busiest])
     return [
         contender.name,
         f"{median(cpu):.2f} ({min(cpu):.2f} to {max(cpu):.2f})",

@@ -83,10 +83,10 @@ def tree(*roots: int) -> list[int]:
     return [*roots, *(each.pid for root in roots for each in psutil.Process(root).children(True))]
 
 
-def cpu_seconds(pids: Iterable[int]) -> float:
+def cpu_seconds(pid: int) -> float:
     """User and system time, ended threads included."""
     # The clock that clock_getcpuclockid(3) names. /proc counts only in ticks of 10 ms.
-    return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def memory_mib(pids: Iterable[int]) -> tuple[float, float]:
