@@ -3,7 +3,8 @@
 Among hundreds of candidates, some make no false positive by luck. Three things deny them the
 win: a message near the threshold counts in part on both sides; each learner is charged the
 false positives that its ranking of all the mail implies, on PRIOR_HAM imagined messages; and
-every learner but the one that ranks best is charged one more error of each kind.
+every learner but the favourite is charged one more error of each kind. The favourite is the
+recipe's first learner that ranks as well as the best, give or take one message.
 """
 
 from collections.abc import Iterator, Sequence
@@ -60,19 +61,20 @@ class Candidates:
         """Every candidate, by all folds but one. Thresholds too are chosen without that fold."""
         used = np.arange(self._folds) != held_out
         ham, spam = self._sizes[used].sum(axis=0).clip(min=1)
-        separation = self._separations(used[self._comparison.fold])
-        best_ranker = max(separation, key=separation.__getitem__)
+        areas = self._areas(used[self._comparison.fold])
+        good_enough = max(areas.values()) - 1 / min(ham, spam)
+        favourite = next(learner for learner, area in areas.items() if area >= good_enough)
         candidates: list[Candidate] = []
         for trial, thresholds, flagged in self._curves:
             false, true = flagged[:, used].sum(axis=1).T
             if self._by_worst_fold:
                 false = ham * (flagged[:, used, 0] / self._sizes[used, 0]).max(axis=1)
-            if trial.variant.learner != best_ranker:
+            if trial.variant.learner != favourite:
                 false, true = (false + 1).clip(max=ham), (true - 1).clip(min=0)
             tp_rates = true / spam
-            implied = ndtr(
-                ndtri(tp_rates.clip(0, 1 - 0.5 / spam)) - separation[trial.variant.learner]
-            )
+            # The distance between two unit normals that have this AUC.
+            separation = np.sqrt(2) * ndtri(areas[trial.variant.learner])
+            implied = ndtr(ndtri(tp_rates.clip(0, 1 - 0.5 / spam)) - separation)
             fp_rates = (false + PRIOR_HAM * implied) / (ham + PRIOR_HAM)
             candidates += self._points(trial, thresholds, fp_rates, tp_rates)
         return candidates
@@ -103,8 +105,8 @@ class Candidates:
         totals = np.bincount(self._cell, weights, minlength=2 * self._folds)
         return totals.astype(np.float64).reshape(-1, 2)
 
-    def _separations(self, among: Flags) -> dict[str, float]:
-        """For each learner, the distance between two unit normals that have its best AUC."""
+    def _areas(self, among: Flags) -> dict[str, float]:
+        """Each learner's best AUC, in the recipe's order."""
         is_spam = self._comparison.is_spam[among]
         pairs = max(int(is_spam.sum()) * int((~is_spam).sum()), 1)
         best: dict[str, float] = {}
@@ -112,7 +114,7 @@ class Candidates:
             area = np.nan_to_num(auc(trial.scores[among], is_spam), nan=0.5)
             learner = trial.variant.learner
             best[learner] = max(best.get(learner, 0.5), min(area, 1 - 0.5 / pairs))
-        return {learner: float(np.sqrt(2) * ndtri(area)) for learner, area in best.items()}
+        return best
 
 
 def _thresholds(trial: Trial) -> Floats:
