@@ -9,15 +9,8 @@ from tests.support.packages import CHECKOUT
 @pytest.fixture(scope="session")
 def installed():
     """A host after deploy/install, whose Postfix and Dovecot have the lines that it printed."""
-    with Machine() as machine:
-        printed = [line.strip() for line in machine.install().splitlines()]
-        postfix, dovecot = machine.postfix, machine.dovecot
-        postfix.main += [line for line in printed if line.startswith("smtpd_milters")]
-        postfix.main += ["virtual_mailbox_domains = example.org"]
-        postfix.main += [f"virtual_transport = lmtp:inet:127.0.0.1:{dovecot.port}"]
-        dovecot.conf += [line for line in printed if line.startswith("!include")]
-        with machine.serve(dovecot), machine.serve(postfix):
-            yield machine
+    with Machine() as machine, machine.mail_servers(machine.install()):
+        yield machine
 
 
 @pytest.fixture

@@ -70,6 +70,14 @@ def test_the_filters_own_verdict_and_an_upload_are_no_corrections(host, imap):
     assert handed_in(host) == []
 
 
+def test_dovecot_lda_which_runs_without_root_files_spam_too(host):
+    as_user = ("setpriv", "--reuid=vmail", "--regid=vmail", "--clear-groups")
+    lda = ("/usr/lib/dovecot/dovecot-lda", "-c", host.dovecot.config, "-o", "log_path=/dev/null")
+    env = {"HOME": str(host.dovecot.maildir(ALICE).parent), "USER": "vmail"}
+    host.run(*as_user, *lda, stdin=f"X-Spam-Flag: YES\n{spam(1).decode()}", env=env)
+    assert len(host.dovecot.messages(ALICE, "Junk")) == 1
+
+
 def test_deleting_spam_or_sorting_it_among_spam_is_no_correction(host, imap):
     deliver(host, b"X-Spam-Flag: YES\n" + spam(1))
     targets = ["Trash", "TRASH", "Trash.Old", "INBOX.Trash", "Deleted Items", "Deleted Messages"]

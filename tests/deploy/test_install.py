@@ -4,7 +4,8 @@ import subprocess
 import pytest
 
 from tests.support.machine import CONFIG, UNITS, Machine
-from tests.support.mail import spam
+from tests.support.mail import ham, spam
+from tests.support.smtp import RECIPIENT, send
 
 ENABLED = ["ubefilter-milter.service", "ubefilter-retrain-quick.timer", "ubefilter-retrain.timer"]
 
@@ -22,31 +23,62 @@ def written(machine):
     return {line.removeprefix(str(layers)).replace("/upper", "", 1) for line in found.splitlines()}
 
 
-def test_install_again_then_uninstall_keep_the_sites_data_and_purge_removes_it(deploy):
+def pretend_that_systemd_runs(machine):
+    """Returns a function that takes the systemctl commands given since it was last called."""
+    machine.path("/run/systemd/system").mkdir(parents=True)
+    stub, calls = machine.path("/usr/local/sbin/systemctl"), machine.path("/run/calls")
+    stub.write_text(
+        "#!/bin/sh\n"
+        'case "$*" in *able\\ *) exec /bin/systemctl --root=/ "$@" ;; esac\n'
+        'echo "$*" >>/run/calls\n'
+    )
+    stub.chmod(0o755)
+
+    def taken():
+        lines = calls.read_text().splitlines()
+        calls.write_text("")
+        return lines
+
+    return taken
+
+
+def test_upgrade_and_uninstall_keep_the_sites_data_and_its_mail_flowing(deploy):
     with Machine() as machine:
-        assert (deploy / "postfix/main.cf").read_text().splitlines()[-1] in machine.install()
+        systemctl = pretend_that_systemd_runs(machine)
+        printed = machine.install()
         assert enabled(machine) == ENABLED
-        account_files = {path for path in written(machine) if "ubefilter" not in path}
-        assert not [path for path in account_files if "postfix" in path or "dovecot" in path]
+        assert sorted(systemctl()[-1].split()) == ["start", *ENABLED]
+        others = {path for path in written(machine) if "ubefilter" not in path}
+        assert not [path for path in others if "postfix" in path or "dovecot" in path]
 
         edited = machine.path(CONFIG).read_text() + "# the admin's own line\n"
         machine.path(CONFIG).write_text(edited)
         machine.run("ubefilter", "learn", "--spam", stdin=spam(1).decode())
-        machine.run("systemctl", "disable", "ubefilter-retrain-quick.timer")
-        machine.install()
+        machine.run("systemctl", "--root=/", "disable", "ubefilter-retrain-quick.timer")
+        assert machine.install() == printed
         assert machine.path(CONFIG).read_text() == edited
         assert "ubefilter-retrain-quick.timer" not in enabled(machine)
+        assert [call.split()[0] for call in systemctl()] == ["daemon-reload", "try-restart"]
         learned = machine.run("ubefilter", "learn", "--spam", stdin=spam(1).decode())
         assert "1 already known" in learned.stdout
 
-        for _ in range(2):
-            machine.run(deploy / "uninstall")
-        kept = {CONFIG, "/var/lib/ubefilter/corrections.sqlite"}
-        assert written(machine) - account_files == kept
+        with machine.mail_servers(printed):
+            for _ in range(2):
+                machine.run(deploy / "uninstall")
+            assert "stop ubefilter-milter.service" in systemctl()
+            ours = {path for path in written(machine) if "ubefilter" in path}
+            assert ours == {CONFIG, "/var/lib/ubefilter/corrections.sqlite"}
 
-        machine.run(deploy / "uninstall", "--purge")
-        assert not [path for path in written(machine) if "ubefilter" in path]
-        assert machine.run("id", "ubefilter", check=False).returncode
+            machine.run(deploy / "uninstall", "--purge")
+            assert not [path for path in written(machine) if "ubefilter" in path]
+            assert machine.run("id", "ubefilter", check=False).returncode
+
+            # The admin has not yet taken the lines out.
+            assert send(machine.postfix.port, ham(1)).startswith("250")
+            machine.postfix.wait_until_empty()
+            with machine.dovecot.imap(RECIPIENT) as imap:
+                assert imap.select("INBOX") == ("OK", [b"1"])
+                assert imap.uid("MOVE", "1:*", "Junk")[0] == "OK"
 
 
 def test_the_machine_under_the_test_host_is_untouched(installed):

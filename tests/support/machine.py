@@ -184,6 +184,22 @@ class Machine:
         with self.running(command, lambda _: server._is_listening()):
             yield server
 
+    @contextmanager
+    def mail_servers(self, printed):
+        """Postfix delivering to Dovecot, each with the line that deploy/install printed for it."""
+        lines, postfix, dovecot = map(str.strip, printed.splitlines()), self.postfix, self.dovecot
+        postfix.main += [
+            next(line for line in lines if line.startswith("smtpd_milters")),
+            "virtual_mailbox_domains = example.org",
+            f"virtual_transport = lmtp:inet:127.0.0.1:{dovecot.port}",
+        ]
+        dovecot.conf += [
+            "mail_privileged_group = mail",  # as Debian ships it
+            next(line for line in lines if line.startswith("!include")),
+        ]
+        with self.serve(dovecot), self.serve(postfix):
+            yield
+
     def _inside(self, command):
         spaces = f"/proc/{self._init.pid}/ns"
         enter = [f"--mount={spaces}/mnt", f"--uts={spaces}/uts", f"--pid={spaces}/pid_for_children"]

@@ -18,7 +18,7 @@ def check_training(config: Config) -> Iterator[Finding]:
         load_recipe(settings.recipe)
     if settings.ham and settings.spam:
         LabelledMail(settings.ham, settings.spam)
-        yield TRAINING.ok(f"all {len(settings.ham) + len(settings.spam)} mailboxes are there.")
+        yield TRAINING.ok("every mailbox that is named is there.")
     else:
         yield TRAINING.warning(
             f"no mailbox of {'spam' if settings.ham else 'good mail'} is named, so retraining "

@@ -1,0 +1,9 @@
+import pytest
+
+from tests.support.packages import CHECKOUT
+
+
+@pytest.mark.parametrize("snippet", ["postfix/main.cf", "sendmail/ubefilter.mc"])
+def test_the_manual_quotes_the_lines_that_are_tested(deploy, snippet):
+    line = (deploy / snippet).read_text().splitlines()[-1]
+    assert line in (CHECKOUT / "docs/deployment.md").read_text()
