@@ -125,7 +125,8 @@ def test_the_loaded_ngram_scorer_decides_as_its_svms_do(mail, served, monkeypatc
     shares = np.repeat(recipe.ngram.blends[0].shares, len(SCALINGS))
     views = np.flatnonzero(shares) // len(SCALINGS)
     decisions = [
-        svm.decision_function(mail.vectors.slots[TEST][:, BOUNDS[view] : BOUNDS[view + 1]])
+        svm.explained_**2
+        * svm.decision_function(mail.vectors.slots[TEST][:, BOUNDS[view] : BOUNDS[view + 1]])
         for svm, view in zip(members, views, strict=True)
     ]
     blended = np.average(decisions, axis=0, weights=shares[shares > 0])
