@@ -124,3 +124,12 @@ def test_a_missing_path_or_one_under_both_labels_is_refused_at_once(tmp_path):
         LabelledMail([tmp_path], [tmp_path / "missing"])
     with pytest.raises(UbefilterError, match="both ham and spam"):
         LabelledMail([tmp_path], [tmp_path])
+
+
+def test_a_star_names_every_users_junk(tmp_path):
+    for n, user in enumerate(["one", "two"]):
+        maildir(tmp_path / "[mail]" / user, [note(n)])
+        maildir(tmp_path / "[mail]" / user / ".Junk", [note(n + 2)])
+    assert labels(LabelledMail([tmp_path], [tmp_path / "[mail]/*/.Junk"])) == ([0, 1], [2, 3])
+    with pytest.raises(UbefilterError, match="No such file"):
+        LabelledMail([tmp_path], [tmp_path / "*/.Spam"])

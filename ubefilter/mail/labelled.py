@@ -1,5 +1,6 @@
 """The mail to train or evaluate on: each distinct message once, under one label."""
 
+import glob
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -44,8 +45,9 @@ class LabelledPaths:
     def __init__(self, ham: Iterable[Path], spam: Iterable[Path]) -> None:
         self._named: dict[str, tuple[Path, bool]] = {}
         for is_spam, paths in ((False, ham), (True, spam)):
-            for path in paths:
-                self._add(path, is_spam)
+            for pattern in paths:
+                for path in _matches(pattern):
+                    self._add(path, is_spam)
         # Longest first, so that a subfolder goes to the nearest folder that is named.
         for real in sorted(self._named, key=len, reverse=True):
             self._add_subfolders(Path(real), self._named[real][1])
@@ -87,6 +89,14 @@ class LabelledPaths:
             is_below = below != sibling.name and below.startswith(".") and sibling.is_dir()
             if is_below and not _unlabelled(below, is_spam):
                 self._named.setdefault(os.path.realpath(sibling), (sibling, is_spam))
+
+
+def _matches(pattern: Path) -> list[Path]:
+    """With `*`, one path names every user's Junk. One that matches nothing stays, to be refused."""
+    if "*" not in str(pattern) or os.path.lexists(pattern):
+        return [pattern]
+    only_stars = "*".join(map(glob.escape, str(pattern).split("*")))
+    return sorted(map(Path, glob.glob(only_stars))) or [pattern]  # noqa: PTH207
 
 
 def _unlabelled(name: str, is_spam: bool) -> str | None:
