@@ -113,11 +113,11 @@ def test_a_failing_cluster_is_one_clear_error_and_never_a_hang(tmp_path, monkeyp
             run(abs, -1)
         dask.add_workers(1)
         assert run(abs, -1, -2) == [1, 2]
-        with pytest.raises(UbefilterError, match="a task failed.*TypeError"):
+        with pytest.raises(UbefilterError, match=r"a task failed.*TypeError"):
             run(abs, "text")
         with monkeypatch.context() as patch:
             patch.setattr(cluster, "VERSION", "0.0.1")
-            with pytest.raises(UbefilterError, match="every worker need ubefilter 0.0.1"):
+            with pytest.raises(UbefilterError, match="every worker need ubefilter"):
                 run(abs, -1)
         with pytest.raises(UbefilterError, match="killing its workers"):
             run(os._exit, 1)

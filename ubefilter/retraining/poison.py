@@ -17,10 +17,13 @@ from ubefilter.mail.tally import printable
 from ubefilter.retraining.labels import Labels, key
 from ubefilter.trainer.campaigns import find_campaigns
 from ubefilter.trainer.corpus import Corpus, Vectors
+from ubefilter.trainer.folds import ages
 
 MIN_WRONG = 20
 """Up to this many wrong labels are everyday slips."""
 MIN_SETTLED = 25
+SETTLED_SHARE = 0.75
+"""Of each class. With no record of earlier labels, this much of the oldest mail stands in."""
 PROBE_FOLDS = 3
 PROBE_ROWS = 2500
 """The most messages of a class that one fit learns from."""
@@ -72,8 +75,9 @@ def _many_relabelled(corpus: Corpus, old: Indices, limit: float) -> str | None:
 def _wrong_changes(corpus: Corpus, is_settled: Flags, limit: float) -> str | None:
     """The probe learns settled mail only, so a batch of wrong labels can't vouch for itself."""
     is_spam = corpus.vectors.is_spam
-    fewest = np.bincount(is_spam[is_settled], minlength=2).min()
-    if (~is_settled).sum() <= MIN_WRONG or fewest < MIN_SETTLED:
+    if np.bincount(is_spam[is_settled], minlength=2).min() < MIN_SETTLED:
+        is_settled = ages(corpus.entries, is_spam) < SETTLED_SHARE
+    if (~is_settled).sum() <= MIN_WRONG:
         return None
     scores = _scores(corpus.vectors, is_settled, _OF_CHANGES)
     for label in (True, False):

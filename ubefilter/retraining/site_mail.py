@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from ubefilter.config.site import Config
 from ubefilter.corrections.store import read_corrections
 from ubefilter.errors import UbefilterError
-from ubefilter.mail.headers import split_message
+from ubefilter.mail.headers import decode_value, split_message
 from ubefilter.mail.labelled import LabelledMail, LabelledMessage
 from ubefilter.retraining.labels import Labels, key
 
 _OUR_STATUS = re.compile(rb"\s*(Yes|No),\s+score=.*\smodel=[0-9a-f]{12}\s*", re.DOTALL)
 _UNREAD_IN_MAILDIR = re.compile(r"(?:^|/)(?:new/[^/:]+|(?:new|cur)/[^/]+:2,[^S/]*)$")
 _REPLY_FIELDS = (b"in-reply-to", b"references")
+_REPLY_SUBJECT = re.compile(r"\s*(?:re|aw|sv|回复|答复) ?[:：]", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +27,11 @@ class Item:
     is_reply: bool
     is_learnt: bool
     """False for spam that we flagged ourselves: it tests models, but never trains one."""
+
+
+def _is_reply(fields: dict[bytes, bytes]) -> bool:
+    subject = decode_value(fields.get(b"subject", b"")[:400], "utf-8")
+    return any(name in fields for name in _REPLY_FIELDS) or bool(_REPLY_SUBJECT.match(subject))
 
 
 class SiteMail:
@@ -54,7 +60,7 @@ class SiteMail:
             # Being read shows nothing in Junk, where Sieve rules often mark all mail as read.
             is_ours = bool(status and message.is_spam and status[1] == b"Yes")
             is_learnt = not is_ours or self._config.retraining.trust_flagged
-            is_reply = any(name in fields for name in _REPLY_FIELDS)
+            is_reply = _is_reply(fields)
             self.items.append(
                 Item(key(message.identity), message.is_spam, message.arrived, is_reply, is_learnt)
             )

@@ -7,12 +7,13 @@ from pathlib import Path
 from ubefilter.config.site import Config
 from ubefilter.mail.roles import Role, folder_roles
 from ubefilter.mail.tally import printable
-from ubefilter.model.evaluation import evaluate
+from ubefilter.model.evaluation import Evaluation, evaluate
 from ubefilter.retraining.incumbent import Incumbent
 from ubefilter.retraining.site_mail import SiteMail
 
 SAMPLE = 300
 """Messages of each class on which the incumbent gives its opinion."""
+LEANING_AUC = 0.4
 INVERTED_AUC = 0.25
 WHOLLY_INVERTED_AUC = 0.1
 MIN_GAP = 0.1
@@ -37,10 +38,7 @@ def find_swap(config: Config, mail: SiteMail, incumbent: Incumbent) -> str | Non
     sample = {item.key for own in (ham, spam) for item in own[:: len(own) // SAMPLE + 1]}
     opinion = evaluate(incumbent.model, config.costs, mail.only(sample), config.limits)
     tagged = opinion.tagged
-    # A model that merely does not know the language flags much of both classes, or little.
-    if (opinion.auc <= INVERTED_AUC and _far_above(tagged.fp_rate, tagged.recall)) or (
-        opinion.auc <= WHOLLY_INVERTED_AUC and tagged.fp_rate >= tagged.recall + MIN_GAP
-    ):
+    if _is_backwards(opinion, are_names_right=bool(_junk_folders(config.training.spam))):
         return (
             f"{incumbent.name} flags {tagged.fp_rate:.0%} of the good mail and only "
             f"{tagged.recall:.0%} of the spam. {_ADVICE}"
@@ -59,6 +57,17 @@ def find_swap(config: Config, mail: SiteMail, incumbent: Incumbent) -> str | Non
         file=sys.stderr,
     )
     return None
+
+
+def _is_backwards(opinion: Evaluation, are_names_right: bool) -> bool:
+    of_ham, of_spam = opinion.tagged.fp_rate, opinion.tagged.recall
+    # A model that merely does not know the language flags much of both classes, or little.
+    if of_ham < of_spam + MIN_GAP:
+        return False
+    if not are_names_right:
+        return opinion.auc <= LEANING_AUC
+    # It takes more to overrule a spam path that is called Junk.
+    return opinion.auc <= (INVERTED_AUC if _far_above(of_ham, of_spam) else WHOLLY_INVERTED_AUC)
 
 
 def _far_above(share: float, other: float) -> bool:

@@ -1,0 +1,197 @@
+import os
+import random
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.mail import ham, spam, write_folder
+from tests.support.retraining import SIZE, Site, campaign
+from ubefilter.retraining import gate, swaps
+from ubefilter.retraining.labels import read_labels
+from ubefilter.roc.metrics import Confusion
+
+BOTH_KINDS_OF_RUN = pytest.mark.parametrize("flags", [(), ("--quick",)], ids=["full", "quick"])
+BLIND = 'families = ["ngram"]\n[[ngram.blends]]\ncode = "HID"\nhidden = 1\n'
+LATER = range(SIZE, SIZE + 60)
+
+
+def refusal(site, *flags):
+    before = site.model.id
+    result = site.retrain(*flags)
+    assert not result["promoted"] and site.model.id == before
+    return result["reason"], result["status"]
+
+
+def foreign(alphabet, is_reply=False):
+    """Mail in a made-up language."""
+    letters = random.Random(alphabet)
+    words = ["".join(letters.choices(alphabet, k=5)) for _ in range(60)]
+
+    def message(number):
+        text = " ".join(random.Random(number).choices(words, k=50))
+        reply = f"In-Reply-To: <{number}@example.org>\n" if is_reply else ""
+        return f"{reply}Content-Type: text/plain; charset=utf-8\n\n{text}\n".encode()
+
+    return message
+
+
+@BOTH_KINDS_OF_RUN
+def test_the_model_learns_all_mail_and_its_twin_is_judged_on_the_newest(site, flags, monkeypatch):
+    fitted, refit = [], gate.refit
+    monkeypatch.setattr(gate, "refit", lambda *args: fitted.append(args[1]) or refit(*args))
+    site.add(map(ham, LATER), map(spam, LATER))
+    result = site.retrain(*flags)
+    assert (result["promoted"], result["reason"]) == (True, "no-worse")
+    direct = result["comparisons"][0]
+    assert (direct["rival"], direct["ham"], direct["spam"]) == ("the active model", 30, 30)
+    assert len(fitted[0].is_spam) == 2 * (SIZE + 30)
+    assert site.model.provenance.ham == site.model.provenance.spam == SIZE + 60
+    assert len(read_labels(site.versions.path(result["model"]))) == 2 * (SIZE + 60)
+
+
+@pytest.mark.parametrize(
+    ("later", "features"),
+    [((), ""), (LATER, ""), ((), "[features]\nstem = true\n")],
+    ids=["no new mail", "new mail", "other features"],
+)
+def test_a_worse_model_is_refused_but_kept_with_its_report(site, later, features):
+    site.add(map(ham, later), map(spam, later))
+    site.recipe(BLIND + features)
+    assert refusal(site) == ("worse", 0)
+    newest = site.versions.ids()[0]
+    assert site.versions.report_path(newest).exists()
+    assert "not promoted: It is worse" in site.command("models", "show", newest)[1]
+
+
+def test_a_first_model_that_is_worse_than_the_starter_is_refused(new_site):
+    new_site.recipe(BLIND)
+    assert refusal(new_site) == ("worse", 0)
+
+
+def test_rejecting_is_compared_at_its_own_cost(site):
+    site.configure(more="[costs]\ncost_ratio = 5\nreject_cost_ratio = 20\n")
+    contests = site.retrain()["comparisons"]
+    assert [(each["action"], each["cost_ratio"]) for each in contests] == [
+        ("tag", 5),
+        ("reject", 20),
+    ]
+
+
+@BOTH_KINDS_OF_RUN
+def test_swapped_labels_are_refused(site, flags):
+    site.add(map(ham, LATER), map(spam, LATER))
+    site.swap()
+    assert refusal(site, *flags) == ("swapped-labels", 3)
+
+
+def test_swapped_labels_are_refused_on_the_first_run(new_site):
+    new_site.swap()
+    assert refusal(new_site, "--quick") == ("no-site-model", 0)
+    assert refusal(new_site) == ("swapped-labels", 3)
+
+
+def test_a_site_whose_language_the_starter_does_not_know_gets_its_model(tmp_path):
+    site = Site(tmp_path).create(foreign("абвгдежз"), foreign("клмнопрс"))
+    assert site.retrain()["promoted"]
+
+
+@pytest.mark.parametrize(
+    ("auc", "spam_folder", "reason"),
+    [(0.5, "two", "no-worse"), (0.3, "two", "swapped-labels"), (0.3, "Junk", "no-worse")],
+)
+def test_a_faint_opinion_of_the_starter_counts_unless_the_folders_name_says_otherwise(
+    new_site, monkeypatch, auc, spam_folder, reason
+):
+    opinion = SimpleNamespace(auc=auc, tagged=Confusion.at_rates(0.5, 0.3, SIZE, SIZE))
+    monkeypatch.setattr(swaps, "evaluate", lambda *_: opinion)
+    (new_site.folder / "two").rename(new_site.folder / spam_folder)
+    new_site.configure(spam=spam_folder)
+    result = new_site.retrain()
+    assert result["reason"] == reason
+    assert ("a swap would go unnoticed" in result["stderr"]) == result["promoted"]
+
+
+def test_replies_vouch_for_good_mail_that_the_starter_takes_for_spam(tmp_path):
+    site = Site(tmp_path).create(lambda n: b"In-Reply-To: <a@example.org>\n" + spam(n), ham)
+    assert site.retrain()["promoted"]
+
+
+def test_in_an_unknown_language_replies_or_folder_names_show_a_swap(tmp_path):
+    site = Site(tmp_path / "a").create(foreign("клмнопрс"), foreign("абвгдежз", is_reply=True))
+    assert refusal(site) == ("swapped-labels", 3)
+    site = Site(tmp_path / "b").create(foreign("клмнопрс"), foreign("абвгдежз"))
+    (site.folder / "one").rename(site.folder / "Junk")
+    site.configure("Junk", "two")
+    assert refusal(site) == ("swapped-labels", 3)
+
+
+@BOTH_KINDS_OF_RUN
+@pytest.mark.parametrize(
+    ("label", "message", "numbers"),
+    [
+        ("spam", ham, range(30)),
+        ("ham", spam, range(30)),
+        ("spam", ham, LATER),
+        ("ham", spam, LATER),
+    ],
+    ids=["old good mail", "old spam", "new good mail", "new spam"],
+)
+def test_many_wrong_corrections_are_refused(site, flags, label, message, numbers):
+    site.learn(label, map(message, numbers))
+    assert refusal(site, *flags) == ("wrong-labels", 3)
+
+
+def test_good_mail_dumped_in_junk_is_refused_on_the_first_run_and_named(new_site):
+    new_site.add(spam=map(ham, range(SIZE, SIZE + 40)))
+    result = new_site.retrain()
+    assert (result["reason"], result["active"]) == ("wrong-labels", None)
+    assert result["explanation"].count("two/later-") == 3
+
+
+def test_wrong_labels_that_come_a_few_at_a_time_are_stopped_as_they_add_up(site):
+    for start in range(SIZE, SIZE + 48, 6):
+        site.learn("spam", map(ham, range(start, start + 6)))
+        result = site.retrain("--quick")
+        assert result["promoted"] or start > SIZE
+        if not result["promoted"]:
+            break
+    assert result["reason"] == "wrong-labels"
+
+
+def test_many_honest_corrections_of_one_campaign_are_not_poison(site):
+    assert not site.flags(campaign(99))
+    site.learn("spam", map(campaign, range(40)))
+    assert site.retrain("--quick")["promoted"]
+    assert site.flags(campaign(99))
+
+
+def test_max_mislabelled_of_1_turns_the_search_for_wrong_labels_off(site):
+    site.learn("spam", map(ham, range(30)))
+    site.configure(more="[retraining]\nmax_mislabelled = 1\n")
+    assert site.retrain("--quick")["promoted"]
+
+
+@BOTH_KINDS_OF_RUN
+def test_a_model_is_not_promoted_on_less_than_half_of_the_mail(site, flags):
+    site.add(map(ham, range(SIZE, 3 * SIZE)))
+    assert site.retrain("--quick")["promoted"]
+    site.configure(ham=write_folder(site.folder / "few", map(ham, range(SIZE))))
+    assert refusal(site, *flags) == ("mail-missing", 3)
+
+
+def test_a_model_from_a_file_meets_only_mail_that_arrived_after_it(new_site):
+    def arriving(message, year):
+        received = b"Received: by mx.example.org; Mon, 1 Jun %d 10:00:00 +0000\n" % year
+        return [received + message(year * 100 + number) for number in range(40)]
+
+    file = new_site.folder / "trained.model"
+    new_site.add(arriving(ham, 2001), arriving(spam, 2001))
+    assert new_site.command("train", "--out", file)[0] == 0
+    os.utime(file, (1.2e9, 1.2e9))  # In 2008.
+    assert new_site.command("models", "activate", file)[0] == 0
+    new_site.add(arriving(ham, 2020), arriving(spam, 2020))
+    direct, twins = new_site.retrain("--dry-run")["comparisons"]
+    assert (direct["rival"], direct["ham"], direct["spam"]) == ("the active model", 20, 20)
+    assert twins["rival"] == "a refit of the active model"
+    new_site.swap()
+    assert refusal(new_site, "--quick") == ("swapped-labels", 3)

@@ -1,0 +1,207 @@
+import os
+import threading
+
+import pytest
+
+from tests.support.cli import json_lines, only_error, ubefilter
+from tests.support.mail import ham, spam
+from tests.support.mailboxes import maildir
+from tests.support.models import tiny_model
+from tests.support.retraining import SIZE, campaign
+from ubefilter.retraining import gate, retention
+from ubefilter.retraining.turns import full_turn, quick_turn
+from ubefilter.trainer import report, training
+
+
+def snapshot(folder):
+    stats = {path: path.lstat() for path in folder.rglob("*") if not path.is_dir()}
+    return {path: (s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in stats.items()}
+
+
+def test_the_first_run_promotes_says_why_and_keeps_a_report(new_site, real_report):
+    status, stdout, _ = new_site.command("retrain")
+    active = new_site.versions.active()
+    assert status == 0
+    assert stdout.startswith(f"promoted {active}: It is no worse than the starter.\nTagging at")
+    assert active in new_site.versions.report_path(active).read_text()
+
+
+@pytest.mark.parametrize("flags", [(), ("--quick",)], ids=["full", "quick"])
+def test_one_correction_changes_the_verdict_on_its_campaign(site, flags):
+    assert not site.flags(campaign(2))
+    site.learn("spam", [campaign(1)])
+    result = site.retrain(*flags)
+    assert result["promoted"] and "warning" not in result["stderr"]
+    assert site.flags(campaign(2)) and not site.flags(ham(999))
+
+
+def test_a_correction_that_the_winner_is_too_coarse_to_learn_is_pointed_out(site):
+    site.recipe('families = ["rocchio"]\n')
+    site.learn("spam", [ham(999)])
+    assert "still gets 1 of the 1 new corrections wrong" in site.retrain("--force")["stderr"]
+
+
+def test_a_quick_run_with_nothing_changed_writes_nothing_and_loads_no_trainer(site):
+    before = snapshot(site.folder)
+    flags = ("retrain", "--quick", "--config", site.file)
+    result = ubefilter(*flags, env={"PYTHONPROFILEIMPORTTIME": 1})
+    assert (result.returncode, result.stdout.partition(":")[0]) == (0, "nothing to do")
+    assert "numpy" in result.stderr and "sklearn" not in result.stderr
+    assert snapshot(site.folder).keys() == before.keys()
+    assert snapshot(site.folder / "state/models").items() <= before.items()
+
+
+def test_a_full_run_with_nothing_changed_keeps_the_same_model(site):
+    before = site.versions.ids()
+    assert site.retrain()["reason"] == "unchanged"
+    assert site.versions.ids() == before
+
+
+def test_a_quick_refusal_is_repeated_without_refitting_until_the_labels_change(site, monkeypatch):
+    site.learn("spam", map(ham, range(30)))
+    first = site.retrain("--quick")
+    with monkeypatch.context() as patch:
+        patch.delattr(training, "refit")
+        again = site.retrain("--quick")
+    assert (again["status"], again["explanation"]) == (3, first["explanation"])
+    site.learn("forget", map(ham, range(1, 30)))
+    assert site.retrain("--quick")["promoted"]
+
+
+def test_a_dry_run_decides_but_leaves_the_models_alone(site):
+    site.learn("spam", [campaign(1)])
+    before = snapshot(site.folder / "state/models")
+    assert site.command("retrain", "--dry-run")[1].startswith("would promote")
+    assert not site.retrain("--dry-run", "--quick")["promoted"]
+    assert snapshot(site.folder / "state/models") == before
+
+
+def test_force_promotes_what_was_refused_and_still_says_why(site):
+    site.swap()
+    result = site.retrain("--force")
+    assert (result["status"], result["reason"]) == (0, "forced")
+    assert "look swapped" in result["explanation"] and site.flags(ham(999))
+
+
+def test_no_run_undoes_a_rollback_until_a_different_model_earns_promotion(site):
+    first = site.model.id
+    site.learn("spam", [campaign(1)])
+    assert site.retrain()["promoted"]
+    assert site.command("models", "rollback")[0] == 0
+    for flags in (("--quick",), ()):
+        assert site.retrain(*flags)["reason"] == "rolled-back"
+    assert site.model.id == first
+    site.learn("forget", [campaign(1)])
+    assert site.retrain()["reason"] == "unchanged"
+    site.add([ham(999)])
+    assert site.retrain("--quick")["promoted"]
+
+
+def test_activating_an_earlier_model_pauses_quick_runs_until_the_next_activation(site):
+    first = site.model.id
+    site.learn("spam", [campaign(1)])
+    assert site.retrain("--quick")["promoted"]
+    site.command("models", "activate", first)
+    assert site.retrain("--quick")["reason"] == "rolled-back"
+    site.command("models", "activate", first)
+    assert site.retrain("--quick")["promoted"]
+
+
+def test_a_rollback_during_a_run_goes_through_and_stands(site, monkeypatch):
+    judge = gate.Gate.judge
+
+    def roll_back_then_judge(*args):
+        site.versions.rollback()
+        return judge(*args)
+
+    monkeypatch.setattr(gate.Gate, "judge", roll_back_then_judge)
+    site.learn("spam", [campaign(1)])
+    result = site.retrain("--quick")
+    assert (result["reason"], result["active"]) == ("overtaken", None)
+
+
+def test_during_a_full_run_another_is_an_error_and_a_quick_one_steps_aside(site):
+    with full_turn(site.config.state_dir):
+        assert "already running" in only_error(ubefilter("retrain", "--config", site.file))
+        assert json_lines("retrain", "--quick", "--config", site.file)[0]["reason"] == "busy"
+
+
+def test_a_full_run_waits_for_a_quick_one(site):
+    started = threading.Event()
+
+    def full():
+        with full_turn(site.config.state_dir):
+            started.set()
+
+    with quick_turn(site.config.state_dir):
+        (thread := threading.Thread(target=full)).start()
+        assert not started.wait(0.2)
+    thread.join(60)
+    assert started.is_set()
+
+
+def test_retraining_never_changes_a_mailbox(new_site):
+    root = maildir(new_site.folder / "Maildir", map(ham, range(SIZE)))
+    maildir(root / ".Junk", map(spam, range(SIZE)))
+    moved = next((root / "cur").iterdir()).rename(root / "new/1.a.mx")
+    os.utime(moved, (1, 1))
+    new_site.configure("Maildir", "Maildir/.Junk")
+    before = snapshot(root)
+    assert new_site.retrain()["promoted"]
+    assert snapshot(root) == before and moved.stat().st_atime == 1
+
+
+def test_a_fault_in_the_report_does_not_cost_the_model(site, monkeypatch):
+    monkeypatch.setattr(report, "render_report", None)
+    site.add([ham(999)])
+    result = site.retrain()
+    assert (result["promoted"], result["report"]) == (True, None)
+    assert "cannot make the report" in result["stderr"]
+
+
+def test_months_of_quick_runs_leave_few_files_and_the_full_models_to_roll_back_to(new_site):
+    versions, full = new_site.versions, []
+    for number in range(100):
+        is_refit, is_refused = number % 10 > 1, number % 10 in (1, 5)
+        model_id = versions.store(tiny_model(number), "", b"report", b"labels", is_refit)
+        if not is_refused:
+            versions.activate(model_id, "")
+            full += [model_id] * (not is_refit)
+        retention.prune(versions, keep_models=4)
+    kept = 4 + retention.KEEP_REFITS + retention.KEEP_REFUSED + 1
+    assert len(versions.ids()) == len(versions.history().notes) == kept
+    assert len(list(versions.path("any").parent.glob("?" * 12 + ".*"))) == 3 * kept
+    steps = [versions.rollback() for _ in range(retention.KEEP_REFITS + 3)]
+    assert steps[-4:] == full[:-5:-1]
+
+
+def test_a_run_prunes(site):
+    site.configure(more="[retraining]\nkeep_models = 1\n")
+    for number in (998, 999):
+        site.add([ham(number)])
+        assert site.retrain()["promoted"]
+    assert len(site.versions.ids()) == 2
+
+
+@pytest.mark.parametrize(
+    ("config", "flags", "cause"),
+    [
+        ('state_dir = "state"\n', (), "no mail to retrain on"),
+        ('state_dir = "state"\n[training]\nham = ["gone"]\n', (), "cannot read the ham"),
+        ("[retraining]\nmax_mislabelled = 10\n", (), "retraining.max_mislabelled"),
+        ('state_dir = "state"\n', ("--quick", "--recipe", "x"), "neither --recipe"),
+    ],
+)
+def test_an_admins_mistake_is_one_clear_error(site, config, flags, cause):
+    site.file.write_text(config)
+    status, stdout, stderr = site.command("retrain", *flags)
+    assert (status, stdout) == (1, "") and cause in stderr.partition("error: ")[2]
+
+
+def test_a_damaged_record_is_an_error_and_removing_it_mends_that(site):
+    record = site.versions.labels_path(site.model.id)
+    record.write_bytes(record.read_bytes()[:-1])
+    assert "Remove it" in site.command("retrain", "--quick")[2]
+    record.unlink()
+    assert site.retrain("--quick")["status"] == 0
+    assert record.exists()
