@@ -1,0 +1,80 @@
+"""Numbered mail through each daemon while things break. Exits with 1 if any is lost or damaged.
+
+The milter runs behind a private Postfix, which needs root and scripts/fetch-mail-servers.
+"""
+
+# The harness in tests/support has no types.
+# mypy: allow-untyped-calls
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from benchmarks.tables import progress, remark, table
+from tests.support.cli import json_lines
+from tests.support.fault_trial import run_trial
+from tests.support.mail import ham, spam, write_folder
+
+FAULTS = {
+    "reload": 50,
+    "kill_workers": 20,
+    "kill_downstream": 10,
+    "stall_downstream": 10,
+    "corrupt_model": 10,
+}
+COLUMNS = (
+    "Daemon",
+    "Got 250",
+    "Rejected as spam",
+    "Tries deferred",
+    "Duplicates",
+    "Lost",
+    "Damaged",
+    "Unfiltered",
+    "Wrongly refused",
+)
+
+
+def _rejecting_model(folder: Path) -> Path:
+    model, recipe = folder / "trial.model", folder / "recipe.toml"
+    recipe.write_text('families = ["ngram"]\n')
+    flags = ["--recipe", recipe, "--reject-cost-ratio", 20, "--jobs", 1, "--out", model]
+    for name, write in (("ham", ham), ("spam", spam)):
+        flags += [f"--{name}", write_folder(folder / name, map(write, range(10_000, 10_200)))]
+    json_lines("train", *flags)
+    return model
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m benchmarks.faults", description=__doc__)
+    parser.add_argument("--messages", type=int, default=5000, metavar="N", help="(%(default)s)")
+    parser.add_argument("--seed", type=int, default=0, help="for the order of the faults")
+    args = parser.parse_args()
+    if args.messages < sum(FAULTS.values()):
+        parser.error(f"--messages must be at least {sum(FAULTS.values())}, one for each fault")
+    rows, failures = [], []
+    with tempfile.TemporaryDirectory() as folder:
+        model = _rejecting_model(Path(folder))
+        for kind in ("milter", "proxy"):
+            progress(f"Sending through the {kind}")
+            try:
+                found, deferrals = run_trial(kind, model, args.messages, FAULTS, args.seed)
+            except pytest.skip.Exception as reason:
+                sys.exit(f"error: {reason}")
+            wrong = (found.lost, found.damaged, found.unfiltered, found.wrongly_refused)
+            counts = (found.accepted, found.rejected_as_spam, deferrals, found.duplicates)
+            rows.append([kind, *(f"{count:,}" for count in (*counts, *map(len, wrong)))])
+            if not found.passed:
+                failures.append(f"The {kind} failed: {found}")
+    faults = ", ".join(f"{name} {count}" for name, count in FAULTS.items())
+    table(f"{args.messages:,} messages; {faults}", COLUMNS, rows)
+    for failure in failures:
+        remark(failure)
+    return int(bool(failures))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
