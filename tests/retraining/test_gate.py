@@ -91,7 +91,7 @@ def test_swapped_labels_are_refused_on_the_first_run(new_site):
 
 
 def test_a_site_whose_language_the_starter_does_not_know_gets_its_model(tmp_path):
-    site = Site(tmp_path).create(foreign("абвгдежз"), foreign("клмнопрс"))
+    site = Site(tmp_path).create(foreign("абвгдежз"), foreign("зжедгвба"))
     assert site.retrain()["promoted"]
 
 
@@ -117,9 +117,9 @@ def test_replies_vouch_for_good_mail_that_the_starter_takes_for_spam(tmp_path):
 
 
 def test_in_an_unknown_language_replies_or_folder_names_show_a_swap(tmp_path):
-    site = Site(tmp_path / "a").create(foreign("клмнопрс"), foreign("абвгдежз", is_reply=True))
+    site = Site(tmp_path / "a").create(foreign("зжедгвба"), foreign("абвгдежз", is_reply=True))
     assert refusal(site) == ("swapped-labels", 3)
-    site = Site(tmp_path / "b").create(foreign("клмнопрс"), foreign("абвгдежз"))
+    site = Site(tmp_path / "b").create(foreign("зжедгвба"), foreign("абвгдежз"))
     (site.folder / "one").rename(site.folder / "Junk")
     site.configure("Junk", "two")
     assert refusal(site) == ("swapped-labels", 3)

@@ -16,6 +16,8 @@ SAMPLE = 300
 LEANING_AUC = 0.4
 INVERTED_AUC = 0.25
 WHOLLY_INVERTED_AUC = 0.1
+MANY_REPLIES = 0.25
+"""A share that spam posing as replies does not reach."""
 MIN_GAP = 0.1
 """Between two shares of mail, for the gap to count as evidence."""
 
@@ -33,7 +35,7 @@ def find_swap(config: Config, mail: SiteMail, incumbent: Incumbent) -> str | Non
         return None
     # Replies are mostly good mail in any language, so they outrank a model that can't read it.
     ham_replies, spam_replies = (sum(i.is_reply for i in own) / len(own) for own in (ham, spam))
-    if _far_above(ham_replies, spam_replies):
+    if ham_replies >= MANY_REPLIES and _far_above(ham_replies, spam_replies):
         return None
     sample = {item.key for own in (ham, spam) for item in own[:: len(own) // SAMPLE + 1]}
     opinion = evaluate(incumbent.model, config.costs, mail.only(sample), config.limits)
@@ -43,19 +45,19 @@ def find_swap(config: Config, mail: SiteMail, incumbent: Incumbent) -> str | Non
             f"{incumbent.name} flags {tagged.fp_rate:.0%} of the good mail and only "
             f"{tagged.recall:.0%} of the spam. {_ADVICE}"
         )
-    # Some spam poses as a reply, so this accuses only if the incumbent has nothing to say.
-    if opinion.auc >= 1 - INVERTED_AUC:
-        return None
-    if _far_above(spam_replies, ham_replies):
+    can_tell = opinion.auc >= 1 - INVERTED_AUC
+    # Some spam poses as a reply, so a few accuse only if the incumbent has nothing to say.
+    if _far_above(spam_replies, ham_replies) and (spam_replies >= MANY_REPLIES or not can_tell):
         return (
             f"{spam_replies:.0%} of the spam is replies, and only {ham_replies:.0%} of the good "
             f"mail. {_ADVICE}"
         )
-    print(
-        f"warning: {incumbent.name} can't tell your spam from your good mail, so a swap would go "
-        f"unnoticed. {_ADVICE}",
-        file=sys.stderr,
-    )
+    if not can_tell:
+        print(
+            f"warning: {incumbent.name} can't tell your spam from your good mail, so a swap "
+            f"would go unnoticed. {_ADVICE}",
+            file=sys.stderr,
+        )
     return None
 
 
