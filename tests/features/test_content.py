@@ -124,6 +124,9 @@ def test_every_script_is_decoded(text, charset, codec, encoding, encode):
         '<div style="position:absolute;left:-9999px">minutes</div>',
         '<div style="max-height:0;overflow:hidden">minutes</div>',
         "<p hidden>minutes</p>",
+        '<body bgcolor="#000"><div style="background:#fff"><font color="#fff">minutes</font></div>',
+        '<font color="#123456"><span style="background:#123456">minutes</span></font>',
+        '<style><!-- p{top:0} --></style><style>/* a */.x{opacity:0}</style><p class="x">minutes</p>',
         '<style>.x{display:none}</style><p class="x">minutes</p>',
     ],
 )
@@ -138,6 +141,7 @@ def test_hidden_text_is_kept_apart(padding):
         '<table><tr><td bgcolor="navy"><a style="color:#fff">Buy now</a></td></tr></table>',
         '<div style="font-size:0"><p style="font-size:14px">Buy</p><p style="font-size:9pt">now',
         '<style>@media (max-width:9px){.x{display:none}}</style><p class="x">Buy now</p>',
+        '<table bgcolor="#fff" background="sky.png"><tr><td><font color="#fff">Buy now',
         "B<b>u</b><!-- minutes -->y<br>now<script>minutes</script>",
     ],
 )

@@ -128,6 +128,7 @@ def test_a_model_for_strangers_is_judged_by_its_worst_site():
     scores = np.where(is_spam, 1.0, -1.0)
     scores[:40:2] = 1
     comparison = comparison_of(is_spam, ONE=scores)
+    assert pick(comparison, 1, by_worst_fold=True)[1].fp_rate_upper > 0.2
     assert pick(comparison, 1)[0].fp_rate < 0.1 < pick(comparison, 1, by_worst_fold=True)[0].fp_rate
 
 

@@ -50,7 +50,7 @@ class Candidates:
         by_worst_fold: bool = False,
     ) -> None:
         self._comparison = comparison
-        self._by_worst_fold = by_worst_fold
+        self.by_worst_fold = by_worst_fold
         self._slopes = {ratio: Conditions(ratio, spam_rate).slope for ratio in cost_ratios}
         self._folds = int(comparison.fold.max()) + 1
         self._cell = 2 * comparison.fold + comparison.is_spam
@@ -67,7 +67,7 @@ class Candidates:
         candidates: list[Candidate] = []
         for trial, thresholds, flagged in self._curves:
             false, true = flagged[:, used].sum(axis=1).T
-            if self._by_worst_fold:
+            if self.by_worst_fold:
                 false = ham * (flagged[:, used, 0] / self._sizes[used, 0]).max(axis=1)
             if trial.variant.learner != favourite:
                 false, true = (false + 1).clip(max=ham), (true - 1).clip(min=0)

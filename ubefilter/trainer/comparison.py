@@ -7,7 +7,7 @@ import numpy as np
 
 from ubefilter.learners.base import Flags, Floats, Indices
 from ubefilter.learners.c45 import C45
-from ubefilter.learners.ga_svm import GASVM
+from ubefilter.learners.ga_svm import GASVM, FitnessWeights
 from ubefilter.learners.genetic import Evolution
 from ubefilter.learners.naive_bayes import NaiveBayes
 from ubefilter.learners.part import PART
@@ -48,6 +48,7 @@ class Comparison:
 def families(recipe: Recipe) -> list[Family]:
     methods, ga = recipe.methods, recipe.ga_svm
     evolution = Evolution(population=ga.population, generations=ga.generations)
+    fitness = FitnessWeights(elimination=ga.elimination)
     known: dict[str, Family] = {
         "ngram": NgramFamily(recipe),
         "c45": TermFamily("C45", "a C4.5 tree", C45(), methods, recipe, is_graded=False),
@@ -56,7 +57,7 @@ def families(recipe: Recipe) -> list[Family]:
         "svm": TermFamily("SV", "a linear SVM", LinearSVM(), methods, recipe),
         "rocchio": TermFamily("RO", "Rocchio", Rocchio(), ("threshold",), recipe),
         "ga-svm": KernelFamily(
-            GASVM(ga.kernel, evolution=evolution, random_state=recipe.seed), recipe
+            GASVM(ga.kernel, evolution=evolution, fitness=fitness, random_state=recipe.seed), recipe
         ),
     }
     return [known[name] for name in recipe.families]

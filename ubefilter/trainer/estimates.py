@@ -5,7 +5,7 @@ corner's slope is counted on that fold.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple
 
 import numpy as np
@@ -17,6 +17,9 @@ from ubefilter.roc.intervals import lower_bound, upper_bound
 from ubefilter.roc.metrics import Confusion
 from ubefilter.trainer.candidates import Candidate, Candidates
 from ubefilter.trainer.comparison import Comparison
+
+Rate = tuple[float, float, float]
+"""With its lower and its upper bound."""
 
 _EXACT = {FLAG_NOTHING: Estimate(0, 0, 0, 0, 0, 0), FLAG_EVERYTHING: Estimate(1, 1, 1, 1, 1, 1)}
 
@@ -34,9 +37,10 @@ def estimate_rates(
         unbiased.append(_count(choices, others, comparison, fold))
         own.append(_count(hull, everything, comparison, fold))
     estimates: list[Estimate] = []
+    rate = _rate_at_a_new_site if candidates.by_worst_fold else _rate
     for at, corner in enumerate(hull):
-        estimate = _EXACT.get(corner.classifier)
-        estimates.append(estimate or _estimate(np.array(own)[:, at], np.array(unbiased)[:, at]))
+        counts = np.array(own)[:, at], np.array(unbiased)[:, at]
+        estimates.append(_EXACT.get(corner.classifier) or _estimate(*counts, rate))
     return _in_order(estimates)
 
 
@@ -61,15 +65,15 @@ def _count(
     return [astuple(confusion(corner.classifier)) for corner in corners]
 
 
-def _estimate(own: Floats, unbiased: Floats) -> Estimate:
+def _estimate(own: Floats, unbiased: Floats, rate: Callable[[Floats, Floats], Rate]) -> Estimate:
     """Rows are folds, columns tp, fp, fn and tn. It is never better than the corner's own count."""
     tp, fp, fn, tn = own.T
-    fp_rate, fp_lower, fp_upper = _rate(max(unbiased[:, 1], fp, key=np.sum), fp + tn)
-    miss, miss_lower, miss_upper = _rate(max(unbiased[:, 2], fn, key=np.sum), tp + fn)
+    fp_rate, fp_lower, fp_upper = rate(max(unbiased[:, 1], fp, key=np.sum), fp + tn)
+    miss, miss_lower, miss_upper = rate(max(unbiased[:, 2], fn, key=np.sum), tp + fn)
     return Estimate(fp_rate, fp_lower, fp_upper, 1 - miss, 1 - miss_upper, 1 - miss_lower)
 
 
-def _rate(errors: Floats, sizes: Floats) -> tuple[float, float, float]:
+def _rate(errors: Floats, sizes: Floats) -> Rate:
     """The rate and its bounds, widened by as much as the folds differ beyond chance.
 
     Errors come in bursts, so the messages are worth fewer independent trials than they number.
@@ -82,6 +86,16 @@ def _rate(errors: Floats, sizes: Floats) -> tuple[float, float, float]:
         dispersion = max(1.0, pearson / (len(sizes) - 1))
     events, trials = errors.sum() / dispersion, sizes.sum() / dispersion
     return rate, lower_bound(events, trials), upper_bound(events, trials)
+
+
+def _rate_at_a_new_site(errors: Floats, sizes: Floats) -> Rate:
+    """The mean of the sites, large or small, between the bounds of the best and the worst."""
+    sites = list(zip(errors, sizes, strict=True))
+    lower, upper = (
+        min(lower_bound(*site) for site in sites),
+        max(upper_bound(*site) for site in sites),
+    )
+    return float(np.mean(errors / sizes)), lower, upper
 
 
 def _in_order(estimates: list[Estimate]) -> list[Estimate]:

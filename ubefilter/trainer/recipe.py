@@ -80,6 +80,8 @@ class GaSvm(Section, frozen=True):
     kernel: Literal["poly", "rbf", "sigmoid"] = "poly"
     population: Annotated[int, Meta(ge=4, le=1000)] = 40
     generations: Annotated[int, Meta(ge=1, le=10_000)] = 100
+    elimination: Annotated[float, Meta(ge=0, le=10)] = 0.5
+    """What dropping every feature would add to the fitness; accuracy adds up to 1."""
     max_messages: Annotated[int, Meta(ge=100, le=10_000)] = 4000
     """A kernel machine's cost is quadratic, so it trains on an even sample of this size."""
 
