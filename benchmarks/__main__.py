@@ -9,14 +9,14 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import accuracy, padding, scaling, speed
+from benchmarks import accuracy, padding, scaling, speed, starter
 from benchmarks.bench import Bench
 from benchmarks.corpora import SITES
 from benchmarks.peers.scores import BOGOFILTER, PEERS
 from benchmarks.tables import remark
 from ubefilter.errors import UbefilterError
 
-PARTS = ("accuracy", "padding", "speed", "scaling")
+PARTS = ("accuracy", "padding", "speed", "scaling", "starter")
 
 
 def _arguments() -> argparse.Namespace:
@@ -60,6 +60,7 @@ def _run(args: argparse.Namespace, scratch: Path) -> None:
         "padding": lambda: padding.run(bench),
         "speed": lambda: speed.run(bench, args.rounds),
         "scaling": lambda: scaling.run(bench, args.messages),
+        "starter": lambda: starter.run(bench),
     }
     for part in args.parts or PARTS:
         parts[part]()

@@ -1,5 +1,6 @@
 """What the parts of one run share, and the `ubefilter` command as they call it."""
 
+import compileall
 import json
 import sys
 from collections.abc import Iterator, Sequence
@@ -49,6 +50,8 @@ class Bench:
         self._models.mkdir(parents=True, exist_ok=True)
         self._sites: dict[str, Site] = {}
         package = Path(ubefilter.__file__).parent
+        # As an installed copy has it; otherwise each start would be timed with a compilation.
+        compileall.compile_dir(package, quiet=2)
         code = sorted(path for maker in _MAKERS for path in (package / maker).rglob("*.py"))
         self._design = digest(path.read_bytes() for path in code + ([recipe] if recipe else []))
         # The machine's own configuration and state must not count.

@@ -126,7 +126,7 @@ def test_every_script_is_decoded(text, charset, codec, encoding, encode):
         "<p hidden>minutes</p>",
         '<body bgcolor="#000"><div style="background:#fff"><font color="#fff">minutes</font></div>',
         '<font color="#123456"><span style="background:#123456">minutes</span></font>',
-        '<style><!-- p{top:0} --></style><style>/* a */.x{opacity:0}</style><p class="x">minutes</p>',
+        '<style><!-- a{} --></style><style>/* a */.x{opacity:0}</style><p class="x">minutes</p>',
         '<style>.x{display:none}</style><p class="x">minutes</p>',
     ],
 )

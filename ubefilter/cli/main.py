@@ -1,11 +1,13 @@
 """The `ubefilter` command: finds the subcommand, and turns mistakes into one clear error."""
 
 import argparse
+import gc
 import importlib
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
 
@@ -60,11 +62,23 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     return args
 
 
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Imports make no garbage, and searching them for it is a tenth of a single `check`."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     # Our parallelism is in processes; BLAS threads would only slow the start and crowd them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        args = _parse(sys.argv[1:] if argv is None else argv)
+        with _no_collection():
+            args = _parse(sys.argv[1:] if argv is None else argv)
         status: int = args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from email.utils import getaddresses
 from pathlib import Path
 
 from ubefilter.config.patterns import Network, canonical_domain, parse_list_entry
@@ -71,6 +70,9 @@ class AccessLists:
 
 def _authors(raw: bytes) -> tuple[list[str], bool]:
     """The addresses in From, and whether all of it was read."""
+    # Imported here: it is slow to load, and a site with no sender list never needs it.
+    from email.utils import getaddresses
+
     text = ", ".join(field_values(raw, b"from"))
     try:
         pairs = getaddresses([text[:MAX_FROM_LENGTH]])
