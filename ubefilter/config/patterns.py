@@ -2,9 +2,11 @@
 
 import ipaddress
 import re
-from contextlib import suppress
+import unicodedata
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+MAX_DOMAIN_LENGTH = 255
 
 _LOOKS_LIKE_NETWORK = re.compile(r"[\d.]+(/.*)?|[^@]*[:/][^@]*")
 _DOMAIN = re.compile(r"\.?[a-z0-9_-]+(\.[a-z0-9_-]+)*")
@@ -34,10 +36,18 @@ def parse_network(entry: str) -> Network:
 def canonical_domain(domain: str) -> str:
     """Lower case, without a final dot, and in its ASCII form."""
     domain = domain.lower().removesuffix(".")
-    if not domain.isascii():
-        with suppress(UnicodeError):
-            return domain.encode("idna").decode()
-    return domain
+    # Punycode takes quadratic time, and what is longer than this is no domain.
+    if domain.isascii() or len(domain) > MAX_DOMAIN_LENGTH:
+        return domain
+    # Python's "idna" codec is IDNA 2003, which takes straße.de for strasse.de, another's domain.
+    labels = re.split("[.。]", unicodedata.normalize("NFKC", domain).lower())
+    return ".".join(map(_ascii_label, labels))
+
+
+def _ascii_label(label: str) -> str:
+    if label.isascii() or len(label) > 63:
+        return label
+    return f"xn--{label.encode('punycode').decode()}"
 
 
 def parse_address_pattern(entry: str) -> str:

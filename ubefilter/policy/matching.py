@@ -4,11 +4,9 @@ import ipaddress
 from collections.abc import Iterator, Mapping
 from typing import Generic, TypeVar
 
-from ubefilter.config.patterns import Network, canonical_domain
+from ubefilter.config.patterns import MAX_DOMAIN_LENGTH, Network, canonical_domain
 
 V = TypeVar("V")
-
-MAX_DOMAIN_LENGTH = 255
 
 
 class NetworkTable(Generic[V]):
