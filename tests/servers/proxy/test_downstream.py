@@ -41,6 +41,17 @@ def test_the_downstreams_refusal_reaches_the_sender(client, sink, stage, refusal
     assert client.send(ham(1)) == refusal
 
 
+@pytest.mark.parametrize("fault", ["500 5.5.2 bad UTF-8 syntax", "530 5.7.0 log in to relay"])
+def test_a_fault_over_one_recipient_holds_up_no_other(client, sink, fault):
+    sink.script = at("RCPT", fault, "odd")
+    client.command("MAIL FROM:<>")
+    answers = [client.command(f"RCPT TO:<{to}>")[:3] for to in (BOTH[0], "odd@b.org", BOTH[1])]
+    assert answers == ["250", "451", "250"]
+    client.command("DATA")
+    assert client.finish(ham(1)).startswith("250")
+    assert [delivery.recipients for delivery in sink.deliveries] == [BOTH]
+
+
 @pytest.mark.parametrize("answer", ["250 2.0.0 early", "354 go on\r\n250 2.0.0 early"])
 def test_a_250_that_comes_before_the_message_is_not_believed(client, sink, answer):
     sink.script = at("DATA", answer)

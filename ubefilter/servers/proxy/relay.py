@@ -92,7 +92,12 @@ class Relay:
         return _checked(await self._ask(link, f"MAIL FROM:{self._sender.spell(link.offers)}"))
 
     async def _rcpt(self, link: Link, recipient: Argument) -> Reply:
-        return _checked(await self._ask(link, f"RCPT TO:{recipient.spell(link.offers)}"))
+        reply = await self._ask(link, f"RCPT TO:{recipient.spell(link.offers)}")
+        if reply.code in _OUR_FAULT:
+            # It may be this address alone that draws it, at every try. The others must go on.
+            self._downstream.report(DownstreamFault(f"it said {reply} to a recipient"))
+            return replies.DOWNSTREAM_FAULT
+        return _checked(reply)
 
     async def _open_data(self) -> tuple[Link, Reply]:
         assert self._link is not None
