@@ -205,3 +205,11 @@ def test_any_bytes_give_ordered_slots_and_the_same_with_crlf(raw):
     assert (np.diff(document.slots.astype(int)) > 0).all()
     if b"\r" not in raw:
         assert same(document, read(raw.replace(b"\n", b"\r\n")))
+
+
+@pytest.mark.parametrize("label", ["utf-16", "utf-8"])
+@pytest.mark.parametrize("codec", ["utf-16-be", "utf-16-le"])
+def test_a_byte_order_mark_outranks_the_label(label, codec):
+    head = f"Content-Type: text/plain; charset={label}\nContent-Transfer-Encoding: base64\n\n"
+    body = base64.b64encode("\ufeffCheap pills".encode(codec))
+    assert read(head.encode() + body).content.text == "Cheap pills"

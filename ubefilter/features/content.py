@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.features.text import opening
 from ubefilter.mail.headers import strip_subject_tags
-from ubefilter.mail.html import MAX_TAGS, read_html
+from ubefilter.mail.html import read_html
 from ubefilter.mail.message import Message
+from ubefilter.mail.taming import Allowance
 
 # Chosen lists, so that no filter's verdict and no mark of delivery or storage can count.
 # Received is left out whole: a stored message can't say which of its hops were local.
@@ -90,7 +91,7 @@ def _headers(
 def _body(message: Message, length: int) -> tuple[str, str, str]:
     """The visible text, the hidden text, and text that holds the links."""
     text, hidden, links, passed_over = "", [], [], []
-    tags_left = MAX_TAGS
+    allowance = Allowance()
     for part in message.texts[:MAX_TEXT_PARTS]:
         if len(text) >= length:
             break
@@ -99,8 +100,7 @@ def _body(message: Message, length: int) -> tuple[str, str, str]:
             continue
         visible = part.text
         if part.is_html:
-            page = read_html(part.text, max(tags_left, MAX_TAGS // MAX_TEXT_PARTS))
-            tags_left -= page.tags
+            page = read_html(part.text, allowance)
             visible = page.visible
             hidden.append(page.hidden)
             links += page.links

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from typing import Literal
 
 # Format characters, fillers and selectors that take no room, and accents.
 _INVISIBLE = re.compile(
@@ -21,17 +22,24 @@ _ALIKE = f"[{''.join(_LOOK_ALIKES)}]"
 _OWN_SCRIPT = "[\u0370-\u058f]"
 # Only runs made wholly of look-alikes, so that real Russian and Greek words stay as they are.
 _DISGUISED = re.compile(f"{_ALIKE}(?<!{_OWN_SCRIPT}.){_ALIKE}*+(?!{_OWN_SCRIPT})")
+# A piece takes along the marks and Hangul vowels and finals that belong to its last letter.
+_PIECE = re.compile(r".{1,60}[\W\u1160-\u11ff]{0,20}", re.DOTALL)
 
 
 def unmask(text: str) -> str:
     """Without invisible characters, accents and look-alike forms. Letter case stays."""
     if text.isascii():
         return text
-    text = _INVISIBLE.sub("", unicodedata.normalize("NFKD", text))
+    text = _INVISIBLE.sub("", _normalise("NFKD", text))
     if text.isascii():
         return text
     text = _DISGUISED.sub(lambda run: run[0].translate(_TO_LATIN), text)
-    return unicodedata.normalize("NFC", text)
+    return _normalise("NFC", text)
+
+
+def _normalise(form: Literal["NFC", "NFKD"], text: str) -> str:
+    """In pieces, because sorting a run of combining marks is quadratic."""
+    return "".join([unicodedata.normalize(form, piece) for piece in _PIECE.findall(text)])
 
 
 def opening(text: str, length: int) -> str:

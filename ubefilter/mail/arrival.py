@@ -7,6 +7,8 @@ from email.utils import parsedate_to_datetime
 from ubefilter.mail.headers import split_message
 from ubefilter.mail.mailboxes import StoredMessage
 
+MAX_FIELDS = 1000
+
 # Outside these years a clock was wrong, or a program wrote a placeholder such as the epoch.
 _YEARS = range(1980, 2200)
 _POSTMARK_DATE = re.compile(
@@ -18,7 +20,7 @@ _MAILDIR_NAME = re.compile(r"(?:^|/)([0-9]{9,10})\.[^/]+\.[^/]+$")
 
 def arrival(message: StoredMessage) -> float | None:
     """Unix time from the topmost Received field, else the "From " line, else a Maildir name."""
-    for name, value in split_message(message.raw)[0]:
+    for name, value in split_message(message.raw, MAX_FIELDS)[0]:
         if name == b"received" and b";" in value:
             when = _parse(value.rpartition(b";")[2][:200])
             if when is not None:

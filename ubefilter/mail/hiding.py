@@ -29,16 +29,16 @@ _OLD_ATTRIBUTES = {
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
 _MEDIA_RULE = re.compile(r"@media[^{}@]*+\{(?:[^{}@]*+\{[^{}]*+\})*+")
 _RULE = re.compile(r"\}([^{}]*+)\{([^{}]*+)")
-_SELECTOR = re.compile(r"[a-zA-Z]*[.#][a-zA-Z_][\w-]*", re.ASCII)
+_SELECTOR = re.compile(r",\s*+([a-zA-Z]*+[.#][a-zA-Z_][\w-]{0,200}+)\s*+(?=,)", re.ASCII)
 _PLAIN = parse_style("")
 
 Paint = tuple[Colour, Colour]
 """The colour of the text, and that behind it."""
 
 
-def remove_hidden(body: LexborNode, sheets: list[str]) -> list[str]:
+def remove_hidden(body: LexborNode, sheets: list[str], max_restyled: int) -> list[str]:
     """Take the hidden text out of the page, and return it."""
-    _apply_sheets(body, sheets)
+    _apply_sheets(body, sheets, max_restyled)
     for node in body.css("[color],[bgcolor],[background],[hidden]"):
         found = node.attributes
         for name in _OLD_ATTRIBUTES:
@@ -56,20 +56,21 @@ def remove_hidden(body: LexborNode, sheets: list[str]) -> list[str]:
     return texts
 
 
-def _apply_sheets(body: LexborNode, sheets: list[str]) -> None:
+def _apply_sheets(body: LexborNode, sheets: list[str], max_restyled: int) -> None:
     """Copy the simple rules that could hide text into their elements."""
     sheet = "".join("}" + _COMMENT.sub("", each) for each in sheets)
     sheet = _MEDIA_RULE.sub("", sheet.replace("<!--", "").replace("-->", ""))
     rules = (
-        (selector.strip(), css)
-        for selectors, css in _RULE.findall(sheet)[:1000]
-        if _hides_on_white(parse_style(css))
-        for selector in selectors.split(",")
-        if _SELECTOR.fullmatch(selector.strip())
+        (selector[1], rule[2][:MAX_STYLE_CHARS])
+        for rule in islice(_RULE.finditer(sheet), 1000)
+        if _hides_on_white(parse_style(rule[2]))
+        for selector in _SELECTOR.finditer(f",{rule[1]},")
     )
-    for selector, css in islice(rules, MAX_RULES):
-        for node in body.css(selector):
-            _add_style(node, css)
+    matches = (
+        (node, css) for selector, css in islice(rules, MAX_RULES) for node in body.css(selector)
+    )
+    for node, css in islice(matches, max_restyled):
+        _add_style(node, css)
 
 
 def _hides_on_white(style: Style) -> bool:

@@ -5,6 +5,9 @@ import re
 
 from ubefilter.mail.headers import decode_value, split_message, strip_subject_tags
 
+MAX_FIELDS = 10_000
+MAX_SUBJECT_BYTES = 10_000
+
 # Servers and filters may add any field, so only these, which the author wrote, count.
 _AUTHORS_FIELDS = (b"message-id", b"date", b"from", b"to", b"cc", b"subject")
 _MBOX_QUOTING = re.compile(rb"^>+(?=From )", re.MULTILINE)
@@ -13,7 +16,7 @@ _MBOX_QUOTING = re.compile(rb"^>+(?=From )", re.MULTILINE)
 def identity(raw: bytes) -> bytes:
     """The corrections store keeps these digests, so a change here is a change of its format."""
     raw = raw.replace(b"\r\n", b"\n")
-    fields, body_offset = split_message(raw)
+    fields, body_offset = split_message(raw, MAX_FIELDS)
     digest = hashlib.sha256()
     own = (field for field in fields if field[0] in _AUTHORS_FIELDS)
     for name, value in sorted(own, key=lambda field: field[0]):
@@ -28,6 +31,7 @@ def identity(raw: bytes) -> bytes:
 
 def _subject(value: bytes) -> bytes:
     # Decoded, since a filter that tags a subject may encode it afresh.
+    value = value[:MAX_SUBJECT_BYTES]
     text = decode_value(value, "utf-8")
     if "\N{REPLACEMENT CHARACTER}" in text:
         text = decode_value(value, "latin1")

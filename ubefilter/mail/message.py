@@ -1,7 +1,7 @@
 """Raw bytes to a message's header fields, text parts and attachments, with bounded work.
 
 General MIME parsers build the whole tree or raise. A filter needs the opposite: stop at a
-limit, and keep whatever was read of a broken message. Attachments are never decoded.
+limit, and keep whatever was read of a broken message. Only text is ever decoded.
 """
 
 import binascii
@@ -21,6 +21,11 @@ MAX_PART_BYTES = 1024 * 1024
 MAX_TEXT_BYTES = 4 * MAX_PART_BYTES
 # Each level of nesting searches its bytes again for its own boundary.
 MAX_SEARCHED_BYTES = 256 * 1024 * 1024
+# The header fields of all parts together. Once they are used up, a part has the spare few.
+MAX_PART_FIELDS = 20_000
+SPARE_FIELDS = 20
+# An attached text up to this size leaves room for the body, so it is read where it stands.
+NOTE_BYTES = 200
 
 _MEDIA_TYPE = re.compile(rb"\s*([\w.+-]+/[\w.+-]+)")
 _CHARSET = re.compile(rb"""charset\s*=\s*["']?([\w:.-]+)""", re.IGNORECASE)
@@ -70,7 +75,10 @@ def parse_message(raw: bytes, limits: Limits) -> Message:
         raw = raw.replace(b"\r\n", b"\n")
     fields, body = split_part(raw, 0, len(raw), limits.header_count)
     message = Message(fields)
-    _Reader(raw, limits, message).read(fields, body, len(raw), depth=0)
+    reader = _Reader(raw, limits, message)
+    reader.read(fields, body, len(raw), depth=0)
+    for part in reader.put_off:
+        reader.read_text(*part)
     return message
 
 
@@ -84,6 +92,9 @@ class _Reader:
         self.parts_left = limits.mime_parts
         self.text_left = MAX_TEXT_BYTES
         self.search_left = MAX_SEARCHED_BYTES
+        self.fields_left = MAX_PART_FIELDS
+        # Text files attached ahead of the body, which must not crowd it out.
+        self.put_off: list[tuple[str, bytes, bytes, int, int]] = []
 
     def read(self, fields: list[tuple[bytes, bytes]], start: int, end: int, depth: int) -> None:
         headers = dict(reversed(fields))
@@ -91,6 +102,7 @@ class _Reader:
         declared = _MEDIA_TYPE.match(content_type)
         media_type = declared[1].lower().decode() if declared else "text/plain"
         may_descend = depth < self.limits.mime_depth
+        encoding = headers.get(b"content-transfer-encoding", b"").strip().lower()
 
         if media_type.startswith("multipart/"):
             if may_descend and self._read_multipart(media_type, content_type, start, end, depth):
@@ -107,12 +119,17 @@ class _Reader:
                 self.message.attachments.append(Attachment(media_type, name))
             if not media_type.startswith("text/"):
                 return
+            is_attached = disposition.lstrip().lower().startswith(b"attachment")
+            if is_attached and not self.message.texts and end - start > NOTE_BYTES:
+                self.put_off.append((media_type, content_type, encoding, start, end))
+                return
         # A container that can't be opened is read as text, which beats reading nothing.
-        encoding = headers.get(b"content-transfer-encoding", b"").strip().lower()
-        self._read_text(media_type, content_type, encoding, start, end)
+        self.read_text(media_type, content_type, encoding, start, end)
 
     def _read_part(self, start: int, end: int, depth: int) -> None:
-        fields, body = split_part(self.raw, start, end, self.limits.header_count)
+        limit = min(self.limits.header_count, max(self.fields_left, SPARE_FIELDS))
+        fields, body = split_part(self.raw, start, end, limit)
+        self.fields_left -= len(fields)
         self.read(fields, body, end, depth)
 
     def _read_multipart(
@@ -152,7 +169,7 @@ class _Reader:
         if opened is not None:
             yield opened, end
 
-    def _read_text(
+    def read_text(
         self, media_type: str, content_type: bytes, encoding: bytes, start: int, end: int
     ) -> None:
         data = self.raw[start : min(end, start + min(self.text_left, MAX_PART_BYTES))]

@@ -43,9 +43,14 @@ class Style(NamedTuple):
     background: Colour | None
 
 
-@lru_cache(maxsize=1024)
 def parse_style(css: str) -> Style:
-    css = ";" + "".join(css[:MAX_STYLE_CHARS].lower().split()).replace("!important", "")
+    # Cut first, since the cache keeps its keys for as long as a daemon runs.
+    return _parse_style(css[:MAX_STYLE_CHARS])
+
+
+@lru_cache(maxsize=1024)
+def _parse_style(css: str) -> Style:
+    css = ";" + "".join(css.lower().split()).replace("!important", "")
     if "/*" in css:
         css = _COMMENT.sub("", css)
     size, colour, background = _SIZE.search(css), _COLOUR.search(css), _BACKGROUND.search(css)
