@@ -69,3 +69,11 @@ def test_check_imports_no_training_library(small_model):
     imported = {line.split()[-1].partition(".")[0] for line in result.stderr.decode().splitlines()}
     assert "numpy" in imported
     assert not imported & {"sklearn", "scipy", "numba", "matplotlib", "joblib"}
+
+
+def test_text_that_the_terminal_cannot_show_is_escaped(small_model, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "latin-1")
+    (tmp_path / "発票.eml").write_bytes(spam(1))
+    result = ubefilter("check", "--model", small_model, "--explain", tmp_path)
+    assert result.returncode == 0
+    assert "\\u767a\\u7968.eml" in result.stdout

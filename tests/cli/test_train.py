@@ -81,3 +81,21 @@ def test_later_mail_is_ranked_better_than_by_spamassassin(spamassassin_model, co
     mail = ("--ham", test / "ham", "--spam", test / "spam")
     (result,) = json_lines("evaluate", "--model", spamassassin_model, *mail)
     assert 1 - result["auc"] < 0.01
+
+
+def test_the_model_never_overwrites_the_mail(small_site, tmp_path):
+    (inbox := tmp_path / "inbox").write_bytes(ham(1000))
+    assert "would overwrite" in only_error(train(small_site, inbox, "--ham", inbox))
+    assert inbox.read_bytes() == ham(1000)
+
+
+@pytest.mark.parametrize("flags", [("--cost-ratio", "1e308"), ("--spam-rate", "1e-320")])
+def test_costs_past_all_reason_flag_nothing_and_say_so(small_model, tmp_path, flags):
+    (result,) = json_lines("select", "--model", small_model, "--out", tmp_path / "m", *flags)
+    assert "FLAG NOTHING" in result["warnings"][0]
+    assert "No amount of mail" in result["warnings"][1]
+
+
+def test_rejecting_more_boldly_than_tagging_is_pointed_out(small_model, tmp_path):
+    flags = ("--model", small_model, "--out", tmp_path / "m", "--reject-cost-ratio", 0.001)
+    assert "bolder than tagging" in json_lines("select", *flags)[0]["warnings"][0]

@@ -1,6 +1,7 @@
 """`ubefilter check`: the verdict that a daemon would give each message."""
 
 import argparse
+import io
 import json
 import sys
 from collections.abc import Iterator
@@ -43,6 +44,9 @@ def run(args: argparse.Namespace) -> int:
     config = options.configure(args)
     judge = Judge(load_model(model_path(config)), config)
     show = _as_json if args.json else _as_text
+    # Mail has scripts that the terminal's encoding may lack.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
     def check(source: str, raw: bytes) -> tuple[str, str | None]:
         verdict, explanation = judge.judge(raw), None

@@ -60,7 +60,7 @@ def _measures(confusion: Confusion, cost_ratio: float) -> dict[str, float]:
 def _as_json(model_id: str, evaluation: Evaluation) -> dict[str, Any]:
     def point(confusion: Confusion, cost_ratio: float) -> dict[str, Any]:
         measures = {key: finite(value) for key, value in _measures(confusion, cost_ratio).items()}
-        return {"cost_ratio": cost_ratio, "confusion": asdict(confusion), **measures}
+        return {"cost_ratio": finite(cost_ratio), "confusion": asdict(confusion), **measures}
 
     tagged, rejected, choice = evaluation.tagged, evaluation.rejected, evaluation.choice
     return {

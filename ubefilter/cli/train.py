@@ -24,11 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     config = options.configure(args)
-    require_writable(args.out)
     settings = config.training
+    inputs = (args.config, settings.recipe, *settings.ham, *settings.spam)
+    _require_own_file("model", args.out, inputs)
     if args.report:
-        others = (args.out, args.config, settings.recipe, *settings.ham, *settings.spam)
-        _require_own_file(args.report, others)
+        _require_own_file("report", args.report, (args.out, *inputs))
     mail = LabelledMail(settings.ham, settings.spam)
 
     # These take seconds to import, which --help and a mistyped flag should not wait for.
@@ -58,9 +58,9 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _require_own_file(report: Path, others: Iterable[Path | None]) -> None:
-    require_writable(report)
-    if any(other and other.resolve() == report.resolve() for other in others):
+def _require_own_file(what: str, path: Path, others: Iterable[Path | None]) -> None:
+    require_writable(path)
+    if any(other and other.resolve() == path.resolve() for other in others):
         raise UbefilterError(
-            f"the report would overwrite {report}, which this run needs. Name another file."
+            f"the {what} would overwrite {path}, which this run needs. Name another file."
         )

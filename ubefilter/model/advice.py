@@ -69,19 +69,28 @@ def warnings(model: Model, choice: Choice) -> list[str]:
             found.append("The starter model only tags. Train on your own mail to reject.")
         elif choice.reject.flags_nothing:
             found.append("THE BEST CHOICE IS TO REJECT NOTHING: no classifier is safe enough.")
+        elif choice.reject.fp_rate > choice.tag.fp_rate:
+            found.append(
+                "Rejecting is set to be bolder than tagging. Only mail that would be tagged is "
+                "rejected, so expect nearly all of that to be, at the rates given for tagging."
+            )
         found += _thin_evidence(model, choice, costs.reject_cost_ratio, "rejecting")
     return [*found, *model.provenance.notes]
 
 
 def _thin_evidence(model: Model, choice: Choice, cost_ratio: float, action: str) -> list[str]:
     """Above a false-positive rate of 1 / slope, even catching all spam is worse than no filter."""
-    break_even = 1 / Conditions(cost_ratio, choice.spam_rate).slope
+    slope = Conditions(cost_ratio, choice.spam_rate).slope
+    too_thin = f"The evidence is too thin for {action} at cost ratio {cost_ratio:g}."
+    if slope > 1e12:
+        return [f"{too_thin} No amount of mail could show that it pays."]
+    break_even = 1 / max(slope, 1)
     needed, provenance = trials_needed(break_even), model.provenance
     if needed <= provenance.validation_ham:
         return []
     to_train_on = math.ceil(needed * provenance.ham / provenance.validation_ham)
     return [
-        f"The evidence is too thin for {action} at cost ratio {cost_ratio:g}. It pays only if "
+        f"{too_thin} It pays only if "
         f"fewer than 1 in {1 / break_even:,.0f} good messages is hit, and showing that takes "
         f"about {to_train_on:,} good messages to train on; this model had {provenance.ham:,}."
     ]
