@@ -53,6 +53,9 @@ def test_an_allowed_sender_with_an_aligned_pass_is_accepted(header):
         PASS + 'From: "alice@example.org" <mallory@other.example>\n',
         PASS + "From: " + "(" * 1900 + "\n",
         FROM + "\n" + PASS,
+        pytest.param(results("none", "other.example") * 10 + PASS + FROM, id="too far down"),
+        pytest.param(PASS + FROM + "From:\n" * 10 + "From: m@other.example\n", id="many From"),
+        pytest.param(PASS + FROM + " " * 200_000 + ", m@other.example\n", id="padded From"),
     ],
 )
 def test_an_allowed_sender_without_one_is_scored(header):

@@ -2,12 +2,15 @@
 
 import base64
 import re
+from itertools import islice
 
 from ubefilter.config.policy import PolicySettings
 from ubefilter.model.model import REQUIRED
 from ubefilter.policy.verdict import Reason, Verdict, display_score
 
 MAX_STARS = 50
+MAX_FIELDS_READ = 10
+MAX_VALUE_BYTES = 128 * 1024
 VERDICT_PREFIX = "x-spam-"
 
 _OUTGOING = (Reason.AUTHENTICATED, Reason.TRUSTED_NETWORK)
@@ -51,8 +54,11 @@ def tagged_subject(value: bytes, verdict: Verdict, policy: PolicySettings) -> by
     return b" " + tag + (b" " + value if value[:1].strip() else value)
 
 
-def stamp(raw: bytes, verdict: Verdict, policy: PolicySettings) -> bytes:
-    """The message without any X-Spam-* field that it came with, and with ours on top."""
+def stamp(raw: bytes, verdict: Verdict, policy: PolicySettings, trace: bytes = b"") -> bytes:
+    """The message without any X-Spam-* field that it came with, and with `trace` and ours on top.
+
+    An mbox separator stays first: anywhere else, Postfix takes it for the start of the body.
+    """
     end = _header_end(raw)
     first_line_end = raw.find(b"\n")
     newline = b"\r\n" if first_line_end < 0 or raw.endswith(b"\r", 0, first_line_end) else b"\n"
@@ -67,13 +73,14 @@ def stamp(raw: bytes, verdict: Verdict, policy: PolicySettings) -> bytes:
     elif tagged is not None:
         added.insert(0, b"Subject:" + tagged)
     lines = [line + newline for line in added]
-    return b"".join([raw[:start], *lines, header, memoryview(raw)[end:]])
+    return b"".join([raw[:start], trace, *lines, header, memoryview(raw)[end:]])
 
 
 def field_values(raw: bytes, name: bytes) -> list[str]:
-    """The values of the fields of that name, from the top."""
-    values = _field(name).findall(raw, 0, _header_end(raw))
-    return [" ".join(value.decode(errors="replace").split()) for value in values]
+    """The unfolded values of the topmost fields of that name; a very long one is cut short."""
+    fields = islice(_field(name).finditer(raw, 0, _header_end(raw)), MAX_FIELDS_READ)
+    values = (field[1][:MAX_VALUE_BYTES].translate(None, b"\r\n") for field in fields)
+    return [value.decode(errors="replace") for value in values]
 
 
 def _field(name: bytes) -> re.Pattern[bytes]:

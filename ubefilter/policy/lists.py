@@ -69,16 +69,18 @@ class AccessLists:
 
 
 def _authors(raw: bytes) -> tuple[list[str], bool]:
-    """The addresses in From, and whether all of it was read."""
+    """The addresses in From, and whether it is one field that was read to its end."""
     # Imported here: it is slow to load, and a site with no sender list never needs it.
     from email.utils import getaddresses
 
-    text = ", ".join(field_values(raw, b"from"))
+    values = field_values(raw, b"from")
+    text = ", ".join(" ".join(value.split()) for value in values)
     try:
         pairs = getaddresses([text[:MAX_FROM_LENGTH]])
     except RecursionError:  # It recurses on nested comments.
         return [], False
-    return [address for _, address in pairs if "@" in address], len(text) <= MAX_FROM_LENGTH
+    complete = len(values) == 1 and len(values[0]) <= MAX_FROM_LENGTH
+    return [address for _, address in pairs if "@" in address], complete
 
 
 def _entries(inline: tuple[str, ...], files: tuple[Path, ...]) -> Iterator[Network | str]:

@@ -148,9 +148,9 @@ class Transaction:
         worker.record(verdict, envelope, time.perf_counter() - started)
         if verdict.reply:
             return Reply(int(verdict.reply[:3]), verdict.reply[4:])
-        raw = stamp(raw, verdict, worker.judge.config.policy)
-        if not self._origin.is_relay(hops[0] if hops else b""):
-            raw = self._origin.received(plan.hostname, self._queue_id) + raw
+        recorded = self._origin.is_relay(hops[0] if hops else b"")
+        trace = b"" if recorded else self._origin.received(plan.hostname, self._queue_id)
+        raw = stamp(raw, verdict, worker.judge.config.policy, trace)
         spool.replace(raw)
         return None
 
