@@ -97,7 +97,7 @@ def _mail_metrics(totals: list[float]) -> Iterator[Metric]:
     yield CounterMetricFamily("ubefilter_errors", "Messages that could not be judged.", errors)
     yield CounterMetricFamily(
         "ubefilter_downstream_faults",
-        "Transactions that the proxy deferred because its downstream failed.",
+        "Transactions or recipients that the proxy deferred because its downstream failed.",
         totals[counters.DOWNSTREAM_FAULTS],
     )
     yield CounterMetricFamily(

@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from tests.support.cli import ubefilter
 from tests.support.dovecot import Dovecot
 from tests.support.mail import GTUBE, ham, spam, write_folder
+from tests.support.packages import CHECKOUT
 from tests.support.postfix import Postfix
 from tests.support.private_server import free_port
 from tests.support.proxy import Proxy
@@ -23,28 +24,30 @@ from tests.support.smtp import Client, crlf, send
 from ubefilter.policy.verdict import display_score
 
 PLACES = ["before a mail server", "smtpd_proxy_filter", "content_filter", "LMTP content_filter"]
-REINJECTION = """\
-127.0.0.1:{port} inet n - n - - smtpd
-  -o smtpd_authorized_xforward_hosts=127.0.0.0/8
-  -o receive_override_options=no_unknown_recipient_checks,no_milters
-scan unix - - n - 10 {client}
-  -o {client}_send_xforward_command=yes
-"""
+MANUAL = (CHECKOUT / "docs/proxy.md").read_text()
+
+
+def from_the_manual(start):
+    """The master.cf entries that begin so, each as its lines."""
+    found = re.findall(rf"(?m)^{re.escape(start)} .*(?:\n  -o .*)+", MANUAL)
+    return [entry.split("\n") for entry in found]
 
 
 @contextmanager
-def deployed(place, model, config=""):
+def deployed(place, model, config="", main=()):
     """Postfix, the proxy and a sink. Gives the port for senders, the first and the last."""
     with Sink() as sink, ExitStack() as stack:
         back, port, flags = free_port(), free_port(), []
         client = "lmtp" if "LMTP" in place else "smtp"
-        master = [REINJECTION.format(port=back, client=client)]
-        postfix = Postfix(sink.port, main=["relay_domains = example.org"], master=master)
-        if place == "smtpd_proxy_filter":
-            postfix.smtpd.append(f"smtpd_proxy_filter=127.0.0.1:{port}")
-        elif "content_filter" in place:
-            postfix.smtpd.append(f"content_filter=scan:[127.0.0.1]:{port}")
-            flags = ["--tag-only"] if client == "smtp" else []
+        master = [
+            line.replace("10026", str(back)) for line in from_the_manual("127.0.0.1:10026")[0]
+        ]
+        master += [line.replace("smtp", client) for line in from_the_manual("scan")[0]]
+        postfix = Postfix(sink.port, main=["relay_domains = example.org", *main], master=master)
+        if place != PLACES[0]:
+            _, *options = from_the_manual("smtp")["content_filter" in place]
+            postfix.smtpd += [line.split()[1].replace("10025", str(port)) for line in options]
+            flags = ["--tag-only"] if place == "content_filter" else []
         stack.enter_context(postfix)
         forward = f"smtp://127.0.0.1:{back}"
         stack.enter_context(Proxy(model, forward, *flags, port=port, config=config))
@@ -123,6 +126,28 @@ def test_dkim_and_dsn_survive_and_each_hop_is_recorded_once(small_model, place):
     assert {"NOTIFY=NEVER", "ORCPT=rfc822;x@example.org"} <= set(delivery.rcpts[0].split())
     assert b"forged" not in delivery.data
     assert delivery.data.count(b"(ubefilter)") == (place == "before a mail server")
+
+
+@pytest.mark.parametrize("place", PLACES[1:3])
+def test_the_sites_restrictions_and_aliases_apply_only_once(small_model, place):
+    main = [
+        "smtpd_helo_restrictions = reject_non_fqdn_helo_hostname",
+        "virtual_alias_maps = inline:{ {alice@example.org = alice@example.org bob@example.org} }",
+    ]
+    with deployed(place, small_model, '[proxy]\nhostname = "mx"', main) as (port, postfix, sink):
+        assert send(port, ham(1)).startswith("250")
+        sink.wait_for(1)
+        postfix.wait_until_empty()
+    received = sorted(to for delivery in sink.deliveries for to in delivery.recipients)
+    assert received == ["alice@example.org", "bob@example.org"]
+
+
+def test_an_mbox_separator_does_not_push_the_header_into_the_body(small_model):
+    with deployed(PLACES[0], small_model) as (port, _, sink):
+        assert send(port, b"From a@example.net Thu Jan  1 00:00:00 2026\n" + spam(1))[:3] == "250"
+        header = sink.wait_for(1)[0].data.partition(b"\r\n\r\n")[0]
+    for text in (b"(ubefilter)", b"\nX-Spam-Status: ", b"\nSubject: "):
+        assert text in header
 
 
 @pytest.mark.parametrize("place", PLACES[1:])
