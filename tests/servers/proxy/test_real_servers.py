@@ -39,9 +39,8 @@ def deployed(place, model, config="", main=()):
     with Sink() as sink, ExitStack() as stack:
         back, port, flags = free_port(), free_port(), []
         client = "lmtp" if "LMTP" in place else "smtp"
-        master = [
-            line.replace("10026", str(back)) for line in from_the_manual("127.0.0.1:10026")[0]
-        ]
+        [way_back] = from_the_manual("127.0.0.1:10026")
+        master = [line.replace("10026", str(back)) for line in way_back]
         master += [line.replace("smtp", client) for line in from_the_manual("scan")[0]]
         postfix = Postfix(sink.port, main=["relay_domains = example.org", *main], master=master)
         if place != PLACES[0]:
