@@ -32,9 +32,10 @@ def run(bench: Bench, site: Site, rounds: int) -> None:
     lists = (paths[:1], paths, paths * repeats)
     samples = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
-        filters = (check, Bogofilter(Path(folder)).learn(site.train).scores)
-        for each in filters:
-            each(paths)
+        peer = Bogofilter(Path(folder)).learn(site.train)
+        filters: list[Callable[[list[Path]], Sized]] = [check, peer.scores]
+        for warm_up in filters:
+            warm_up(paths)
         for _ in range(rounds):
             for size, chosen in enumerate(lists):
                 for which, each in enumerate(filters):

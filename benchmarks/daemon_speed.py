@@ -108,7 +108,8 @@ def _row(contender: Contender, baseline_ms: float) -> list[str]:
 
 @contextmanager
 def _contenders(bench: Bench, site: Site) -> Iterator[list[Contender]]:
-    model, contenders = bench.model(site).path, []
+    model = bench.model(site).path
+    contenders: list[Contender] = []
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
 

@@ -51,7 +51,8 @@ def _flagged(bench: Bench, site: Site) -> Labels:
     model = bench.model(site).path
     progress(f"Disguising the spam of {site.name}")
     good = [Letter.read(path.read_bytes()).text for path in site.train.ham]
-    chance, paths = random.Random(0), []
+    chance = random.Random(0)
+    paths: list[Path] = []
     with tempfile.TemporaryDirectory(dir=bench.scratch) as folder:
         for original in site.test.spam:
             raw, padding = original.read_bytes(), ""

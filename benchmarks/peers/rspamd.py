@@ -56,8 +56,8 @@ class Rspamd:
         for verb, paths in (("learnham", mail.ham), ("learnspam", mail.spam)):
             # Unless told that this is bulk, it passes over mail that it is already sure of.
             answers = [self._post(verb, path, {"Learn-Type": "bulk"}) for path in paths]
-            # It refuses duplicates and very short messages.
-            if sum("success" in answer for answer in answers) < len(paths) / 2:
+            # It refuses very short messages, and duplicates: over half of one site's spam.
+            if sum("success" in answer for answer in answers) < len(paths) / 4:
                 raise UbefilterError(f"rspamd refused most of the mail: {answers[-1]}")
 
     def check(self, path: Path) -> dict[str, Any]:

@@ -47,7 +47,18 @@ def test_marks_of_delivery_storage_and_other_filters_never_count(added):
 
 
 @pytest.mark.parametrize(
-    "tag", [b"[SPAM] ", b"***SPAM*** ", b"*****SPAM***** ", b"{Spam?} ", b"[spam 7.3] ", b"SPAM: "]
+    "tag",
+    [
+        b"[SPAM] ",
+        b"***SPAM*** ",
+        b"*****SPAM***** ",
+        b"{Spam?} ",
+        b"[spam 7.3] ",
+        b"SPAM: ",
+        b"[!!SPAM] ",
+        b"[?? Probable Spam] ",
+        b"SPAM-LOW: ",
+    ],
 )
 def test_a_filters_subject_tag_never_counts(tag):
     assert same(read(spam(1).replace(b"Subject: ", b"Subject: " + tag)), read(spam(1)))
@@ -142,6 +153,7 @@ def test_hidden_text_is_kept_apart(padding):
         '<div style="font-size:0"><p style="font-size:14px">Buy</p><p style="font-size:9pt">now',
         '<style>@media (max-width:9px){.x{display:none}}</style><p class="x">Buy now</p>',
         '<table bgcolor="#fff" background="sky.png"><tr><td><font color="#fff">Buy now',
+        "<p>Buy now<title>minutes</title><iframe>minutes</iframe><noembed>minutes</noembed>",
         "B<b>u</b><!-- minutes -->y<br>now<script>minutes</script>",
     ],
 )
@@ -152,6 +164,21 @@ def test_visible_text_is_read_as_it_is_shown(markup):
 def test_the_alternative_that_clients_pass_over_is_not_visible_text():
     raw = multipart("alternative", "\nminutes", "Content-Type: text/html\n\n<p>Cheap pills")
     assert read(raw).content.text == "Cheap pills"
+
+
+def test_an_alternative_that_no_client_shows_does_not_displace_the_page():
+    page, other = "Content-Type: text/html\n\nCheap pills", "Content-Type: text/x-any\n\nminutes"
+    assert read(multipart("alternative", page, other)).content.text == "Cheap pills"
+
+
+def test_a_page_may_declare_its_own_charset():
+    page = '<meta charset="gb2312">代开发票'.encode("gbk")
+    assert read(b"Content-Type: text/html\n\n" + page).content.text == "代开发票"
+
+
+def test_base64_may_be_padded_on_every_line():
+    body = b"\n".join(map(base64.b64encode, [b"Cheap", b" pil", b"ls"]))
+    assert read(b"Content-Transfer-Encoding: base64\n\n" + body).content.text == "Cheap pills"
 
 
 def test_link_hosts_and_attachment_types_count():

@@ -33,5 +33,7 @@ def check_model(judge: Judge) -> Iterator[Finding]:
             "the key `model` names a file, so retraining changes nothing that is served.",
             "Remove the key to serve the active model.",
         )
-    for warning in warnings(model, choice):
-        yield MODEL.warning(warning)
+    # The starter's thin evidence has the same remedy as the starter itself.
+    if not model.is_starter or choice.costs != model.choose().costs:
+        for warning in warnings(model, choice):
+            yield MODEL.warning(warning)

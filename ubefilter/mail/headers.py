@@ -16,6 +16,7 @@ _BLOCK = re.compile(
 )
 
 _ENCODED_WORD = re.compile(rb"=\?([^?\s*]++)[^?\s]*+\?([bqBQ])\?([^?]*+)\?=(?:\s++(?==\?))?")
+MAX_BASE64_RUNS = 1000
 _NOT_BASE64 = bytes(
     byte for byte in range(256) if not re.fullmatch(rb"[A-Za-z0-9+/]", bytes([byte]))
 )
@@ -26,8 +27,8 @@ _VERDICT = (
     r"(?![a-z])(?:[ :=?!_(/)%.,\d-]|high|medium|low|score){0,24}"
 )
 _SUBJECT_TAG = re.compile(
-    rf"(?:[\[{{(<*]{{1,9}} ?{_VERDICT}[\]}})>*]{{1,9}}(?: ?[(\[][\d./ ]{{1,12}}[)\]])?"
-    r"|^\s*(?:spam|junk) ?:)\s*",
+    rf"(?:[\[{{(<*]{{1,9}}[!?]{{0,3}} ?{_VERDICT}[\]}})>*]{{1,9}}(?: ?[(\[][\d./ ]{{1,12}}[)\]])?"
+    r"|^\s*(?:spam|junk)(?:-(?:low|med|medium|high))? ?:)\s*",
     re.IGNORECASE,
 )
 
@@ -53,6 +54,11 @@ def split_part(
 
 def decode_base64(data: bytes) -> bytes:
     """Whatever can be read of it: real mail has lost padding, stray bytes and added footers."""
+    # Some senders encode line by line, so padding may end a run anywhere.
+    return b"".join(map(_decode_run, data.split(b"=", MAX_BASE64_RUNS)))
+
+
+def _decode_run(data: bytes) -> bytes:
     letters = data.translate(None, _NOT_BASE64)
     return binascii.a2b_base64(letters[: len(letters) - (len(letters) % 4 == 1)] + b"==")
 

@@ -8,6 +8,7 @@ from ubefilter.mail.hiding import remove_hidden
 from ubefilter.mail.taming import Allowance, tame
 
 MAX_LINKS = 100
+_NEVER_SHOWN = ["style", "script", "title", "iframe", "noembed", "noframes", "datalist"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +22,7 @@ def read_html(html: str, allowance: Allowance) -> Page:
     max_restyled = 2 * allowance.max_tags
     tree = LexborHTMLParser(tame(html, allowance), options=LexborDocumentOptions.WO_EVENTS)
     sheets = [node.text(deep=False) for node in tree.tags("style")]
-    tree.strip_tags(["style", "script"], recursive=True)
+    tree.strip_tags(_NEVER_SHOWN, recursive=True)
     body = tree.body
     if body is None:
         return Page("", "", [])

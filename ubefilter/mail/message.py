@@ -179,9 +179,13 @@ class _Reader:
         elif encoding.startswith(b"quoted-printable"):
             data = binascii.a2b_qp(data)
         declared = _CHARSET.search(content_type)
+        if declared is None and media_type == "text/html":
+            declared = _CHARSET.search(data, 0, 1024)  # in <meta>, where the standard looks
         charset = declared[1].decode() if declared else ""
         self.message.charset = self.message.charset or charset
-        if media_type != "text/calendar" or not self.message.texts:
+        # Clients don't show calendars and the like as text, so they must not displace the body.
+        is_unshown = media_type.startswith("text/") and media_type[5:] not in ("plain", "html")
+        if not (is_unshown and self.message.texts):
             self.message.texts.append(
                 TextPart(decode(data, charset), media_type == "text/html", is_shown=True)
             )
