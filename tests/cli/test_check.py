@@ -77,3 +77,9 @@ def test_text_that_the_terminal_cannot_show_is_escaped(small_model, tmp_path, mo
     result = ubefilter("check", "--model", small_model, "--explain", tmp_path)
     assert result.returncode == 0
     assert "\\u767a\\u7968.eml" in result.stdout
+
+
+@pytest.mark.parametrize("note", ["hi\n\nhello", "test\n\ntest", "\n\n", "Backup\n\nDone."])
+def test_the_starter_passes_a_bare_note(note):
+    (line,) = json_lines("check", "-", stdin=f"From: root@example.org\nSubject: {note}\n")
+    assert line["action"] == "accept"

@@ -17,10 +17,11 @@ MAX_PASSES = 60
 class NgramSVM(Learner):
     """Squared hinge loss on rows that are scaled by column and then to unit length.
 
-    For a row with features `x`, the decision is `sum(coef_[x]) / sqrt(sum(squares_[x]))`
-    plus `intercept_`. A column's scale is its idf, under "log-count-ratio" times the size of
-    that ratio. `smoothing` is the count added to each class for it. `explained_` is the share
-    of a constant answer's loss that the fit removes.
+    For a row with features `x`, the decision is `sum(coef_[x]) / sqrt(sum(squares_[x]) + floor_)`
+    plus `intercept_`. A column's scale is its idf, under "log-count-ratio" times the size of that
+    ratio, for which `smoothing` is the count added to each class. `floor`, a share of the mean
+    squared length, keeps a few features from deciding as surely as many. `explained_` is the
+    share of a constant answer's loss that the fit removes.
     """
 
     def __init__(
@@ -30,12 +31,14 @@ class NgramSVM(Learner):
         smoothing: float = 0.5,
         fit_intercept: bool = True,
         random_state: int = 0,
+        floor: float = 0.0,
     ) -> None:
         self.scaling = scaling
         self.C = C
         self.smoothing = smoothing
         self.fit_intercept = fit_intercept
         self.random_state = random_state
+        self.floor = floor
 
     def _learn(self, X: Matrix, spam: Flags, weights: Floats) -> None:
         cells = _cells(X)
@@ -44,6 +47,9 @@ class NgramSVM(Learner):
         self.counts_ = counts.sum(axis=0)
         self.squares_ = (self._scales(counts, len(spam)) ** 2).astype(np.float32)
         self.coef_ = np.zeros(X.shape[1], dtype=np.float32)
+        # Not a BLAS product, whose rounding depends on its threads.
+        total = float((self.counts_ * self.squares_).sum(dtype=np.float64))
+        self.floor_ = self.floor * total / len(spam)
         softness, alpha = 0.5 / (self.C * weights), np.zeros(len(spam))
         self.intercept_ = _descend(
             cells.indptr,
@@ -52,6 +58,7 @@ class NgramSVM(Learner):
             softness,
             alpha,
             self.squares_,
+            self.floor_,
             self.coef_,
             float(self.fit_intercept),
             self.random_state,
@@ -76,7 +83,7 @@ class NgramSVM(Learner):
 
     def _decide(self, X: Matrix) -> Floats:
         cells = _cells(X)
-        lengths = np.sqrt(cells @ self.squares_.astype(np.float64))
+        lengths = np.sqrt(cells @ self.squares_.astype(np.float64) + self.floor_)
         sums = cells @ self.coef_.astype(np.float64)
         return np.asarray(sums / np.where(lengths > 0, lengths, 1) + self.intercept_)
 
@@ -106,6 +113,7 @@ def _descend(
     softness: Any,
     alpha: Any,
     squares: Any,
+    floor: float,
     coef: Any,
     bias: float,
     seed: int,
@@ -115,12 +123,13 @@ def _descend(
     liblinear would need the scaled matrix and then its own copy: 28 bytes a cell against 4.
     """
     rows = len(signs)
-    inverse_length, order = np.zeros(rows), np.arange(rows)
+    inverse_length, size, order = np.zeros(rows), np.zeros(rows), np.arange(rows)
     for row in range(rows):
         total = 0.0
         for at in range(starts[row], starts[row + 1]):
             total += squares[columns[at]]
-        inverse_length[row] = total**-0.5 if total > 0 else 0.0
+        if total > 0:
+            inverse_length[row], size[row] = (total + floor) ** -0.5, total / (total + floor)
     intercept, state = 0.0, seed % 2**31
     for _ in range(MAX_PASSES):
         worst = 0.0
@@ -138,7 +147,7 @@ def _descend(
             if alpha[row] == 0 and gradient > 0:
                 continue
             worst = max(worst, abs(gradient))
-            curvature = (inverse_length[row] > 0) + bias + softness[row]
+            curvature = size[row] + bias + softness[row]
             step = max(-gradient / curvature, -alpha[row])
             alpha[row] += step
             intercept += step * signs[row] * bias

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from operator import add
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +35,8 @@ class GramScorer(Scorer):
     rows: NDArray[np.float16]
     unknown: NDArray[np.float16]
     """For each view, the row of a slot that has none of its own."""
+    floors: tuple[tuple[float, ...], ...]
+    """For each view and member, what is added to the squared length."""
     intercept: float
 
     def __post_init__(self) -> None:
@@ -42,6 +45,7 @@ class GramScorer(Scorer):
         require(0 < members <= 8 and not odd, "members")
         require(len(self.rows) == np.bitwise_count(self.known).sum(), "rows")
         require(self.unknown.shape == (len(VIEWS), 2 * members), "views")
+        require([len(each) for each in self.floors] == [members] * len(VIEWS), "floors")
 
     @cached_property
     def _table(self) -> NDArray[np.float32]:
@@ -66,7 +70,7 @@ class GramScorer(Scorer):
         rows = self._table.take(slots, axis=0)
         totals = np.add.reduceat(rows, [edges[view] for view in views]).tolist()
         for view, total in zip(views, totals, strict=True):
-            lengths = [math.sqrt(squares) or 1.0 for squares in total[1::2]]
+            lengths = [math.sqrt(each) or 1.0 for each in map(add, total[1::2], self.floors[view])]
             vote = sum(weight / length for weight, length in zip(total[::2], lengths, strict=True))
             if vote > 0 or not _ACCUSES_ONLY[view]:
                 yield view, vote, lengths

@@ -51,18 +51,15 @@ class NgramFamily:
     def _fit_view(self, vectors: Vectors, train: Indices, view: int) -> list[NgramSVM]:
         cells = vectors.slots[:, BOUNDS[view] : BOUNDS[view + 1]][train]
         settings, has_intercept = self.recipe.ngram, not VIEWS[view].accuses_only
-        return [
-            NgramSVM(scaling, settings.c, settings.smoothing, has_intercept, self.recipe.seed).fit(
-                cells, vectors.is_spam[train]
-            )
-            for scaling in SCALINGS
-        ]
+        options = (settings.c, settings.smoothing, has_intercept, self.recipe.seed, settings.floor)
+        return [NgramSVM(each, *options).fit(cells, vectors.is_spam[train]) for each in SCALINGS]
 
 
 def _export(members: dict[int, list[NgramSVM]], shares: Floats, limit: int | None) -> GramScorer:
     table = np.zeros((WIDTH, 2 * len(SCALINGS)), dtype=np.float16)
     unknown = np.zeros((len(VIEWS), table.shape[1]), dtype=np.float16)
     counts = np.zeros(WIDTH)
+    floors = np.zeros((len(VIEWS), len(SCALINGS)))
     intercept = 0.0
     for view in np.flatnonzero(shares).tolist():
         span = slice(BOUNDS[view], BOUNDS[view + 1])
@@ -73,10 +70,12 @@ def _export(members: dict[int, list[NgramSVM]], shares: Floats, limit: int | Non
             table[span, 2 * number + 1] = member.squares_
             counts[span] = member.counts_
             unknown[view, 2 * number + 1] = member.squares_[member.counts_.argmin()]
+            floors[view, number] = member.floor_
             intercept += share * member.intercept_
     if limit is not None:
         counts[np.argsort(-counts, kind="stable")[limit:]] = 0
-    return GramScorer(np.packbits(counts > 0), table[counts > 0], unknown, float(intercept))
+    known, plain_floors = counts > 0, tuple(map(tuple, floors.tolist()))
+    return GramScorer(np.packbits(known), table[known], unknown, plain_floors, float(intercept))
 
 
 def _score(scorer: GramScorer, slots: Matrix, rows: Indices) -> Floats:

@@ -52,6 +52,8 @@ class Ngram(Section, frozen=True):
     c: Positive = 10.0
     """The SVM's penalty for a training error."""
     smoothing: Positive = 0.5
+    floor: Annotated[float, Meta(ge=0, le=10)] = 0.0
+    """Makes a message with less than this share of the usual text count for less."""
     max_slots: Annotated[int, Meta(ge=1000)] | None = None
     """Keep weights for only this many of the commonest features, for a smaller file."""
     blends: tuple[Blend, ...] = (
