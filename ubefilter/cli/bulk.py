@@ -14,7 +14,7 @@ from ubefilter.mail.mailboxes import StoredMessage
 T = TypeVar("T")
 Batch = list[tuple[str, bytes]]
 
-BATCH_MESSAGES = 32
+BATCH_MESSAGES = 48
 BATCH_BYTES = 1024 * 1024
 MAX_DEFAULT_JOBS = 8
 """One process reads the mail, and it can't feed more."""

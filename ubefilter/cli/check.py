@@ -3,6 +3,7 @@
 import argparse
 import io
 import json
+import os
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -44,9 +45,9 @@ def run(args: argparse.Namespace) -> int:
     config = options.configure(args)
     judge = Judge(load_model(model_path(config)), config)
     show = _as_json if args.json else _as_text
-    # Mail has scripts that the terminal's encoding may lack.
+    # Mail has scripts that the terminal's encoding may lack. A write for each line is slow.
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        sys.stdout.reconfigure(errors="backslashreplace", write_through=sys.stdout.isatty())
 
     def check(source: str, raw: bytes) -> tuple[str, str | None]:
         verdict, explanation = judge.judge(raw), None
@@ -73,7 +74,7 @@ def _messages(paths: list[str], tally: Tally) -> Iterator[StoredMessage]:
     for path in paths:
         try:
             if path != "-":
-                Path(path).stat()
+                os.stat(path)  # noqa: PTH116
         except OSError as error:
             raise UbefilterError(f"cannot read {printable(path)}: {error.strerror}.") from error
     for path in paths:

@@ -26,8 +26,9 @@ STATISTICS = (
 # Chinese, Japanese and Thai put no spaces between words, so pairs of characters stand in.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 # The range after it holds the Indic scripts, whose vowel signs are no letters to `\w`.
-_WORD = re.compile(rf"(?:[^\W\d_{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff]){{2,30}}")
-_PAIR = re.compile(f"(?=([{_UNSPACED}]{{2}}))")
+# These two are slow to compile, so that waits until a model needs terms.
+_WORD = rf"(?:[^\W\d_{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff]){{2,30}}"
+_PAIR = f"(?=([{_UNSPACED}]{{2}}))"
 _CAPITALS = re.compile("[A-Z]+")
 _DOMAIN = re.compile(r"@([\w.-]+)")
 
@@ -56,12 +57,12 @@ def statistics(content: Content) -> list[float]:
 
 def _words(text: str, settings: FeatureSettings) -> list[str]:
     text = text.lower()
-    words = _WORD.findall(text)
+    words = re.findall(_WORD, text)
     if settings.stop_list:
         words = [word for word in words if word not in STOP_LIST]
     if settings.stem:
         words = list(map(_stemmer(), words))
-    return words if text.isascii() else words + _PAIR.findall(text)
+    return words if text.isascii() else words + re.findall(_PAIR, text)
 
 
 @cache
