@@ -68,3 +68,11 @@ def test_a_pipe_is_refused_rather_than_waited_on(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(UbefilterError, match="not a ubefilter model"):
         load_model(tmp_path / "pipe")
+
+
+def test_preparing_a_model_changes_no_score(small_model):
+    model = load_model(small_model)
+    vertex, documents = model.choose().tag, [model.read(spam(n) + b"unheard-of") for n in range(20)]
+    before = [model.score(document, vertex) for document in documents]
+    model.prepare([vertex])
+    assert [model.score(document, vertex) for document in documents] == before

@@ -24,13 +24,21 @@ _work: Callable[[str, bytes], Any]
 
 
 def map_messages(
-    work: Callable[[str, bytes], T], messages: Iterator[StoredMessage], jobs: int | None
+    work: Callable[[str, bytes], T],
+    messages: Iterator[StoredMessage],
+    jobs: int | None,
+    prepare: Callable[[], None],
 ) -> Iterator[T]:
-    """`work(source, raw)` for each message, in order, with few messages in memory at once."""
+    """`work(source, raw)` for each message, in order, with few messages in memory at once.
+
+    If there are many, `prepare` is called first.
+    """
     jobs = jobs or min(len(os.sched_getaffinity(0)), MAX_DEFAULT_JOBS)
     batches = _batches(messages)
     first = list(islice(batches, 3))
-    if jobs == 1 or len(first) < 3:
+    if is_many := len(first) == 3:
+        prepare()
+    if jobs == 1 or not is_many:
         return (work(*message) for batch in chain(first, batches) for message in batch)
     return _in_processes(work, chain(first, batches), jobs)
 

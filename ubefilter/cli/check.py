@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     config = options.configure(args)
-    judge = Judge(load_model(model_path(config)), config)
+    judge = Judge(load_model(model_path(config)), config, prepared=False)
     show = _as_json if args.json else _as_text
     # Mail has scripts that the terminal's encoding may lack. A write for each line is slow.
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -57,7 +57,8 @@ def run(args: argparse.Namespace) -> int:
         return show(source, verdict, explanation), trouble
 
     tally, count = Tally(), 0
-    for line, trouble in map_messages(check, _messages(args.paths, tally), args.jobs):
+    messages = _messages(args.paths, tally)
+    for line, trouble in map_messages(check, messages, args.jobs, judge.prepare):
         count += 1
         sys.stdout.write(line + "\n")
         if trouble:

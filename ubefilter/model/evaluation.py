@@ -35,6 +35,7 @@ def evaluate(
 ) -> Evaluation:
     choice = model.choose(costs)
     reject = None if model.is_starter else choice.reject
+    model.prepare(filter(None, (choice.tag, reject)))
     labels, scores, refusals = [], [], []
     for message in messages:
         document = model.read(message.raw, limits)

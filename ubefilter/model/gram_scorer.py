@@ -57,6 +57,23 @@ class GramScorer(Scorer):
     def prepare(self) -> None:
         _ = self._table
 
+    @cached_property
+    def _rows_before(self) -> NDArray[np.int32]:
+        counts = np.bitwise_count(self.known)
+        return counts.cumsum(dtype=np.int32) - counts
+
+    def _look_up(self, slots: Slots) -> NDArray[np.float32]:
+        """From the full table once it is prepared; building that takes longer than one message."""
+        if "_table" in vars(self):
+            return self._table.take(slots, axis=0)
+        byte = slots >> 3
+        bits_so_far = self.known[byte] >> (7 - (slots & 7))
+        is_known = (bits_so_far & 1) == 1
+        own = self._rows_before[byte] + np.bitwise_count(bits_so_far) - 1
+        rows = self.unknown[BOUNDS.searchsorted(slots, side="right") - 1]
+        rows[is_known] = self.rows[own[is_known]]
+        return rows.astype(np.float32)
+
     def score(self, document: Document) -> float:
         return self.score_slots(document.slots)
 
@@ -67,7 +84,7 @@ class GramScorer(Scorer):
         """For each view that counts: its number, its part of the score, and its lengths."""
         edges = slots.searchsorted(BOUNDS).tolist()
         views = [view for view in range(len(VIEWS)) if edges[view] < edges[view + 1]]
-        rows = self._table.take(slots, axis=0)
+        rows = self._look_up(slots)
         totals = np.add.reduceat(rows, [edges[view] for view in views]).tolist()
         for view, total in zip(views, totals, strict=True):
             lengths = [math.sqrt(each) or 1.0 for each in map(add, total[1::2], self.floors[view])]
@@ -83,7 +100,9 @@ class GramScorer(Scorer):
         for view, source, slots, at in locate(texts):
             if view in lengths:
                 _, which, repeats = np.unique(slots, return_inverse=True, return_counts=True)
-                weights = (self._table[slots, ::2] / lengths[view]).sum(axis=1) / repeats[which]
+                weights = (self._look_up(slots)[:, ::2] / lengths[view]).sum(axis=1) / repeats[
+                    which
+                ]
                 np.add.at(by_byte[source], at, weights)
         totals: defaultdict[tuple[str, str], float] = defaultdict(float)
         for source, data in texts.items():

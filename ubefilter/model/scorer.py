@@ -15,7 +15,7 @@ class Scorer:
     kind: ClassVar[str]
 
     def prepare(self) -> None:
-        """Build now whatever `score` would build on first use."""
+        """Build whatever makes `score` quicker for many messages."""
 
     def score(self, document: Document) -> float:
         """Higher is spammier."""

@@ -32,7 +32,7 @@ _MILDEST_FIRST = (Action.TAG, Action.QUARANTINE, Action.REJECT)
 class Judge:
     """One model under one configuration. No message affects the verdict on another."""
 
-    def __init__(self, model: Model, config: Config) -> None:
+    def __init__(self, model: Model, config: Config, *, prepared: bool = True) -> None:
         self.model = model
         self.config = config
         self._treatments = Treatments(model, config)
@@ -41,7 +41,12 @@ class Judge:
         self._trusted = NetworkTable(
             {parse_network(entry): True for entry in config.policy.trusted_networks}
         )
-        model.prepare(self._treatments.vertices())
+        if prepared:
+            self.prepare()
+
+    def prepare(self) -> None:
+        """Build the scoring tables, which pays for all but a few messages."""
+        self.model.prepare(self._treatments.vertices())
 
     def judge(
         self, raw: bytes, envelope: Envelope = _NO_ENVELOPE, may_reject: bool = True

@@ -79,6 +79,7 @@ def _export(members: dict[int, list[NgramSVM]], shares: Floats, limit: int | Non
 
 
 def _score(scorer: GramScorer, slots: Matrix, rows: Indices) -> Floats:
+    scorer.prepare()
     columns, starts = np.asarray(slots.indices), np.asarray(slots.indptr)
     own = (columns[starts[row] : starts[row + 1]].astype(np.uint32) for row in rows)
     return np.array([scorer.score_slots(each) for each in own])
