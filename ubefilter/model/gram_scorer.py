@@ -60,7 +60,7 @@ class GramScorer(Scorer):
     @cached_property
     def _rows_before(self) -> NDArray[np.int32]:
         counts = np.bitwise_count(self.known)
-        return counts.cumsum(dtype=np.int32) - counts
+        return np.asarray(counts.cumsum(dtype=np.int32) - counts)
 
     def _look_up(self, slots: Slots) -> NDArray[np.float32]:
         """From the full table once it is prepared; building that takes longer than one message."""
