@@ -75,5 +75,5 @@ def _summary(flagged: Labels) -> list[object]:
     return [as_sent, rewrapped, worst if counts.any() else "0 pass"]
 
 
-def _share(passed: int, caught: int) -> str:
+def _share(passed: int | np.integer, caught: int | np.integer) -> str:
     return f"{passed:,} of {caught:,}" + (f" ({passed / caught:.1%})" if caught else "")
