@@ -1,6 +1,5 @@
 """Spreading many messages over the cores. Forked processes inherit the loaded model."""
 
-import ctypes
 import os
 import signal
 from collections import deque
@@ -8,8 +7,10 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any, TypeVar
 
+from ubefilter.batches import in_batches
 from ubefilter.errors import UbefilterError
 from ubefilter.mail.mailboxes import StoredMessage
+from ubefilter.orphans import die_with_parent
 
 T = TypeVar("T")
 Batch = list[tuple[str, bytes]]
@@ -19,7 +20,6 @@ BATCH_BYTES = 1024 * 1024
 MAX_DEFAULT_JOBS = 8
 """One process reads the mail, and it can't feed more."""
 
-_PR_SET_PDEATHSIG = 1
 _work: Callable[[str, bytes], Any]
 
 
@@ -34,26 +34,16 @@ def map_messages(
     If there are many, `prepare` is called first.
     """
     jobs = jobs or min(len(os.sched_getaffinity(0)), MAX_DEFAULT_JOBS)
-    batches = _batches(messages)
+    batches = (
+        [(message.source, message.raw) for message in batch]
+        for batch in in_batches(messages, BATCH_BYTES, BATCH_MESSAGES)
+    )
     first = list(islice(batches, 3))
     if is_many := len(first) == 3:
         prepare()
     if jobs == 1 or not is_many:
         return (work(*message) for batch in chain(first, batches) for message in batch)
     return _in_processes(work, chain(first, batches), jobs)
-
-
-def _batches(messages: Iterator[StoredMessage]) -> Iterator[Batch]:
-    batch: Batch = []
-    size = 0
-    for message in messages:
-        batch.append((message.source, message.raw))
-        size += len(message.raw)
-        if len(batch) >= BATCH_MESSAGES or size >= BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def _in_processes(
@@ -81,7 +71,7 @@ def _start(work: Callable[[str, bytes], Any]) -> None:
     _work = work
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # A worker would otherwise wait for ever on a parent that was killed.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    die_with_parent()
 
 
 def _run(batch: Batch) -> list[Any]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from ubefilter.batches import in_batches
 from ubefilter.config.corrections import CorrectionsSettings
 from ubefilter.config.site import Config
 from ubefilter.corrections.change import Change, Label
@@ -47,7 +48,7 @@ def record(config: Config, label: Label, messages: Iterable[bytes]) -> Counter[O
     outcomes: Counter[Outcome] = Counter()
     make_state_dir(config.state_dir)
     if _may_open(config.state_dir):
-        for batch in _batches(changes):
+        for batch in in_batches(changes, _BATCH_BYTES):
             with _open(config) as database, transaction(database):
                 outcomes.update(_apply(database, change) for change in batch)
                 outcomes[Outcome.EXPIRED] += _expire(database, config.corrections)
@@ -118,19 +119,6 @@ def _open(config: Config) -> Iterator[sqlite3.Connection]:
 
         drain(config.state_dir / DROP_FOLDER, commit)
         yield database
-
-
-def _batches(changes: Iterable[Change]) -> Iterator[list[Change]]:
-    batch: list[Change] = []
-    size = 0
-    for change in changes:
-        batch.append(change)
-        size += len(change.raw)
-        if size >= _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def _apply(database: sqlite3.Connection, change: Change) -> Outcome:

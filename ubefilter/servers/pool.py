@@ -1,6 +1,5 @@
 """The worker processes: forking, replacing and draining them, and summing their counters."""
 
-import ctypes
 import math
 import os
 import signal
@@ -12,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
+from ubefilter.orphans import die_with_parent
 from ubefilter.policy.judge import Judge
 from ubefilter.policy.log import log
 from ubefilter.servers import counters, memory
@@ -21,8 +21,6 @@ RETIRE_SECONDS = 3600
 """How long a session may keep a replaced worker, and its model, alive."""
 RESPAWN_SECONDS = 0.5
 """The least time from a worker's start to that of its replacement."""
-
-_PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,7 +154,7 @@ class Pool:
     def _work(self, worker: Worker, supervisor: int) -> NoReturn:
         status = 1
         try:
-            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+            die_with_parent()
             if os.getppid() == supervisor:
                 _take_signals(worker.orders)
                 self._after_fork()

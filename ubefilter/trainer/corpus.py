@@ -2,13 +2,14 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from ubefilter.batches import in_batches
 from ubefilter.config.limits import Limits
 from ubefilter.features.document import Document
 from ubefilter.features.grams import WIDTH, Slots
@@ -66,7 +67,9 @@ def read_corpus(
     slots, slot_ends = array("i"), array("q", [0])
     columns, counts, term_ends = array("i"), array("i"), array("q", [0])
     vocabulary: dict[str, int] = {}
-    batches = ((batch, features, limits) for batch in _batches(messages))
+    batches = (
+        (batch, features, limits) for batch in in_batches(messages, BATCH_BYTES, BATCH_MESSAGES)
+    )
     for rows in workers.map("Reading mail", _read, batches):
         for row in rows:
             entries.append(row.entry)
@@ -95,19 +98,6 @@ def _matrix(values: object, columns: "array[int]", ends: "array[int]", width: in
     )
     matrix.sort_indices()
     return matrix
-
-
-def _batches(messages: Iterable[LabelledMessage]) -> Iterator[list[LabelledMessage]]:
-    batch: list[LabelledMessage] = []
-    size = 0
-    for message in messages:
-        batch.append(message)
-        size += len(message.raw)
-        if len(batch) >= BATCH_MESSAGES or size >= BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def _read(batch: list[LabelledMessage], features: FeatureSettings, limits: Limits) -> list[_Row]:
