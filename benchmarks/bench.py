@@ -19,7 +19,7 @@ from ubefilter.errors import UbefilterError
 from ubefilter.roc.metrics import Labels, Scores
 
 # A kept model is stale once the code in any of these has changed.
-_MAKERS = ("features", "learners", "mail", "model", "roc", "trainer")
+_MAKERS = ("features", "learners", "mailboxes", "message", "model", "roc", "trainer")
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from typing import Self
 from selectolax.lexbor import LexborHTMLParser
 
 from ubefilter.config.limits import Limits
-from ubefilter.mail.message import parse_message
+from ubefilter.message.mime import parse_message
 
 _FIELD_NAME = re.compile(rb"^([!-9;-~]+)[ \t]*:", re.MULTILINE)
 _NOT_TEXT = re.compile(

@@ -13,7 +13,7 @@ from functools import cache
 from io import BufferedReader
 from typing import NamedTuple
 
-from ubefilter.mail.headers import split_message
+from ubefilter.message.headers import split_message
 
 _OFFER = struct.pack("!III", 6, 0x1FF, 0x1FFFFF)
 _KEEP_LEADING_SPACE = 0x100000

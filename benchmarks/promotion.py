@@ -18,17 +18,17 @@ from msgspec.structs import replace
 from benchmarks.corpora import SITES, find_corpus
 from ubefilter.config.site import Config
 from ubefilter.config.training import TrainingSettings
-from ubefilter.corrections.change import Label
-from ubefilter.corrections.store import STORE, record
-from ubefilter.mail.arrival import arrival
-from ubefilter.mail.labelled import LabelledMail
-from ubefilter.mail.mailboxes import StoredMessage
+from ubefilter.mailboxes.arrival import arrival
+from ubefilter.mailboxes.labelled import LabelledMail
+from ubefilter.mailboxes.storage import StoredMessage
 from ubefilter.model.file import encode_model, load_model
 from ubefilter.model.locate import model_path
 from ubefilter.model.model import REQUIRED
-from ubefilter.model.versions import ModelVersions
 from ubefilter.retraining.decision import Decision
 from ubefilter.retraining.run import Retraining
+from ubefilter.state.memory.change import Label
+from ubefilter.state.memory.store import STORE, record
+from ubefilter.state.versions import ModelVersions
 from ubefilter.trainer.corpus import read_corpus
 from ubefilter.trainer.recipe import Recipe
 from ubefilter.trainer.training import train

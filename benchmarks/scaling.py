@@ -15,7 +15,7 @@ from benchmarks.corpora import SITES
 from benchmarks.letter import Letter
 from benchmarks.sites import Site, Split, in_time_order, published_site
 from benchmarks.tables import progress, ratio, table
-from ubefilter.mail.identity import identity
+from ubefilter.mailboxes.identity import identity
 
 MESSAGES = 30_000
 MIN_MESSAGES = 2000

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.corpora import find_corpus
-from ubefilter.mail.arrival import arrival
-from ubefilter.mail.mailboxes import StoredMessage
+from ubefilter.mailboxes.arrival import arrival
+from ubefilter.mailboxes.storage import StoredMessage
 from ubefilter.roc.metrics import Labels
 
 DEV_TRAIN_PERCENT = 70

@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.corpora import SITES, find_corpus
 from ubefilter.cli.main import main
 from ubefilter.files import write_atomically
-from ubefilter.mail.labelled import LabelledMail
+from ubefilter.mailboxes.labelled import LabelledMail
 from ubefilter.retraining.labels import encode_labels, key
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -1,7 +1,7 @@
 from benchmarks.letter import Letter
 from benchmarks.scaling import encipher, pool
 from benchmarks.sites import Site, Split, dev_site
-from ubefilter.mail.identity import identity
+from ubefilter.mailboxes.identity import identity
 
 
 def site_in(folder, name):

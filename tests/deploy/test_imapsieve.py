@@ -8,7 +8,7 @@ import pytest
 from tests.support.machine import CONFIG
 from tests.support.mail import ham, spam
 from tests.support.smtp import Client, crlf
-from ubefilter.mail.roles import Role, folder_roles
+from ubefilter.mailboxes.roles import Role, folder_roles
 
 ALICE = "alice@example.org"
 

@@ -10,11 +10,11 @@ import pytest
 from tests.support.cli import ubefilter
 from tests.support.mail import spam
 from ubefilter.config.site import load_config
-from ubefilter.corrections.change import Change, Label
-from ubefilter.corrections.drop import hand_in
-from ubefilter.corrections.store import record
 from ubefilter.doctor.examination import examine
-from ubefilter.model.versions import ModelVersions
+from ubefilter.state.memory.change import Change, Label
+from ubefilter.state.memory.drop import hand_in
+from ubefilter.state.memory.store import record
+from ubefilter.state.versions import ModelVersions
 
 NOBODY = 65534
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="trying another user's rights needs root")

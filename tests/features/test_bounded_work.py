@@ -10,12 +10,12 @@ from selectolax.lexbor import LexborHTMLParser
 from tests.features.test_content import html, multipart, read
 from ubefilter.config.limits import Limits
 from ubefilter.features.text import unmask
-from ubefilter.mail import styles
-from ubefilter.mail.arrival import arrival
-from ubefilter.mail.identity import identity
-from ubefilter.mail.mailboxes import StoredMessage
-from ubefilter.mail.message import parse_message
-from ubefilter.mail.taming import Allowance, tame
+from ubefilter.mailboxes.arrival import arrival
+from ubefilter.mailboxes.identity import identity
+from ubefilter.mailboxes.storage import StoredMessage
+from ubefilter.message import styles
+from ubefilter.message.html_limits import Allowance, tame
+from ubefilter.message.mime import parse_message
 
 
 def attributes(count, first=0):

@@ -11,11 +11,12 @@ from ubefilter.config.limits import Limits
 from ubefilter.features.document import Document
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.features.shape import domain, shape
+from ubefilter.message.mail import Mail
 
 
 def read(raw, **settings):
     raw = raw.encode() if isinstance(raw, str) else raw
-    return Document(raw, FeatureSettings(**settings), Limits())
+    return Document(Mail(raw), FeatureSettings(**settings), Limits())
 
 
 def same(one, other):

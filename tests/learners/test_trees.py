@@ -10,7 +10,7 @@ from scipy import sparse
 from ubefilter.learners.bitsets import Bitsets, Subset
 from ubefilter.learners.c45 import C45
 from ubefilter.learners.part import PART, Rule
-from ubefilter.learners.pessimism import Pessimist
+from ubefilter.learners.pruning_error import Pessimist
 from ubefilter.learners.splits import Branch, best_feature
 
 

@@ -13,7 +13,7 @@ from ubefilter.reproduction.lingspam import Result, measure, run_lingspam
 from ubefilter.reproduction.lingspam_corpus import PARTS, read_lingspam
 from ubefilter.reproduction.lingspam_published import TABLE_3, TABLE_4
 from ubefilter.roc.hull import convex_hull
-from ubefilter.trainer.comparison import Comparison, Trial
+from ubefilter.trainer.comparison import Comparison, HeldOutScores
 from ubefilter.trainer.recipe import load_recipe
 from ubefilter.trainer.workers import Workers
 
@@ -76,7 +76,7 @@ def test_the_papers_table_3_gives_its_slope_ranges_and_its_table_4():
 def test_a_fold_has_no_say_in_its_own_threshold_except_in_hindsight():
     # One good message, in the last fold, scores above all but that fold's spam.
     scores = np.array([0, 1, 0, 1, 2, 3.0])
-    trial = Trial(Variant("SV", "threshold"), "", True, scores)
+    trial = HeldOutScores(Variant("SV", "threshold"), "", True, scores)
     comparison = Comparison(np.arange(6), np.arange(6) // 2, np.arange(6) % 2 == 1, [trial])
     (blind,), (knowing,) = (measure(comparison, [999], hindsight) for hindsight in (False, True))
     assert (blind.fp_rate, blind.tp_rate) == (1 / 3, 1 / 3)

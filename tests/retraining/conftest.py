@@ -5,7 +5,8 @@ import pytest
 
 from tests.support.mail import HAM_WORDS, SPAM_WORDS, sentences
 from tests.support.retraining import Site
-from ubefilter.model import locate, versions
+from ubefilter.model import locate
+from ubefilter.state import versions
 from ubefilter.trainer import report
 
 

@@ -5,10 +5,10 @@ import pytest
 
 from tests.support import faults
 from tests.support.retraining import campaign
-from ubefilter.corrections.store import read_corrections
-from ubefilter.model import versions
-from ubefilter.retraining import gate, promotion, refusal, retention, run, turns
+from ubefilter.retraining import gate, promotion, refusal, retention, run
 from ubefilter.retraining.labels import read_labels
+from ubefilter.state import locks, versions
+from ubefilter.state.memory.store import read_corrections
 from ubefilter.trainer import corpus, training
 
 
@@ -47,7 +47,7 @@ def test_kill_9_at_any_point_leaves_a_working_model_and_the_next_run_succeeds(
     for step in itertools.count(len(flags), 17):
         shutil.rmtree(state)
         shutil.copytree(before, state, symlinks=True)
-        modules = [run, turns, promotion, retention, refusal, versions]
+        modules = [run, locks, promotion, retention, refusal, versions]
         if not faults.killed_at(step, lambda: site.retrain(*flags), modules):
             break
         seen.add(assert_whole(site))

@@ -9,7 +9,7 @@ from tests.support.mailboxes import maildir
 from tests.support.models import tiny_model
 from tests.support.retraining import SIZE, campaign
 from ubefilter.retraining import gate, retention
-from ubefilter.retraining.turns import full_turn, quick_turn
+from ubefilter.state.locks import full_turn, quick_turn
 from ubefilter.trainer import report, training
 
 

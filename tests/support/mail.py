@@ -4,7 +4,7 @@ import random
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
-from ubefilter.mail.message import GTUBE as GTUBE_TEXT
+from ubefilter.message.mime import GTUBE as GTUBE_TEXT
 
 GTUBE = GTUBE_TEXT.encode()
 

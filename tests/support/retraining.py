@@ -8,12 +8,12 @@ import random
 from tests.support.mail import ham, sentences, spam, write_folder
 from ubefilter.cli.main import main
 from ubefilter.config.site import load_config
-from ubefilter.corrections.change import Label
-from ubefilter.corrections.store import record
 from ubefilter.model.file import load_model
 from ubefilter.model.locate import model_path
 from ubefilter.model.model import REQUIRED
-from ubefilter.model.versions import ModelVersions
+from ubefilter.state.memory.change import Label
+from ubefilter.state.memory.store import record
+from ubefilter.state.versions import ModelVersions
 
 SIZE = 100
 """Messages of each class that a site starts with."""

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import msgspec
 
 from ubefilter.config.site import Config
+from ubefilter.model.choice import Choice
 from ubefilter.policy.judge import Judge
 
 
@@ -31,11 +32,8 @@ class ScriptedModel:
             return _Vertex(10 * (len(str(round(ratio * (1 - rate) / rate))) - 1))
 
         reject = costs.reject_cost_ratio
-        return SimpleNamespace(
-            tag=vertex(costs.cost_ratio or 9),
-            reject=reject and vertex(reject),
-            spam_rate=rate,
-        )
+        rejecting = vertex(reject) if reject and not self.is_starter else None
+        return Choice(costs, rate, vertex(costs.cost_ratio or 9), rejecting)
 
     def prepare(self, vertices):
         self.prepared |= set(vertices)

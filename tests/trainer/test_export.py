@@ -16,7 +16,7 @@ from ubefilter.config.limits import Limits
 from ubefilter.features.grams import BOUNDS
 from ubefilter.files import shipped
 from ubefilter.learners.ngram_svm import NgramSVM
-from ubefilter.mail.labelled import LabelledMail
+from ubefilter.mailboxes.labelled import LabelledMail
 from ubefilter.model.file import load_model, save_model
 from ubefilter.model.model import Variant
 from ubefilter.trainer.comparison import families

@@ -9,7 +9,7 @@ from tests.support.mail import ham, spam, write_folder
 from ubefilter.cli.main import main
 from ubefilter.config.costs import Costs
 from ubefilter.config.limits import Limits
-from ubefilter.mail.labelled import LabelledMail
+from ubefilter.mailboxes.labelled import LabelledMail
 from ubefilter.model import advice
 from ubefilter.model.file import load_model, save_model
 from ubefilter.roc.hull import Conditions

@@ -8,11 +8,11 @@ from tests.support.mail import HAM_WORDS, ham, sentences, spam
 from ubefilter.config.costs import Costs
 from ubefilter.config.limits import Limits
 from ubefilter.errors import UbefilterError
-from ubefilter.mail.labelled import LabelledMessage
+from ubefilter.mailboxes.labelled import LabelledMessage
 from ubefilter.model.model import Variant
 from ubefilter.roc.hull import Conditions, cheapest, convex_hull
 from ubefilter.trainer.candidates import Candidates
-from ubefilter.trainer.comparison import Comparison, Trial, families
+from ubefilter.trainer.comparison import Comparison, HeldOutScores, families
 from ubefilter.trainer.corpus import read_corpus
 from ubefilter.trainer.estimates import estimate_rates
 from ubefilter.trainer.folds import forward_folds, site_folds
@@ -83,7 +83,7 @@ def test_site_folds_hold_out_whole_sites_and_need_two():
 
 def comparison_of(is_spam, **scores):
     trials = [
-        Trial(Variant(name, "threshold"), name, name != "TREE", each)
+        HeldOutScores(Variant(name, "threshold"), name, name != "TREE", each)
         for name, each in scores.items()
     ]
     rows = np.arange(len(is_spam))

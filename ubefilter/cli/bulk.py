@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from ubefilter.batches import in_batches
 from ubefilter.errors import UbefilterError
-from ubefilter.mail.mailboxes import StoredMessage
-from ubefilter.orphans import die_with_parent
+from ubefilter.mailboxes.storage import StoredMessage
+from ubefilter.parent_death import die_with_parent
 
 T = TypeVar("T")
 Batch = list[tuple[str, bytes]]

@@ -13,8 +13,8 @@ from typing import Any
 from ubefilter.cli import options
 from ubefilter.cli.bulk import map_messages
 from ubefilter.errors import UbefilterError
-from ubefilter.mail.mailboxes import StoredMessage, read_path, read_stream
-from ubefilter.mail.tally import Tally, printable
+from ubefilter.mailboxes.storage import StoredMessage, read_path, read_stream
+from ubefilter.mailboxes.tally import Tally, printable
 from ubefilter.model.explanation import Explanation
 from ubefilter.model.file import load_model
 from ubefilter.model.locate import model_path

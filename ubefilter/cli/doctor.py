@@ -9,7 +9,7 @@ from dataclasses import asdict
 from ubefilter.cli import options
 from ubefilter.doctor.examination import examine
 from ubefilter.doctor.finding import Finding, Level
-from ubefilter.mail.tally import printable
+from ubefilter.mailboxes.tally import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

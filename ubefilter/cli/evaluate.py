@@ -9,7 +9,7 @@ from typing import Any
 
 from ubefilter.cli import options
 from ubefilter.cli.summary import finite
-from ubefilter.mail.labelled import LabelledMail
+from ubefilter.mailboxes.labelled import LabelledMail
 from ubefilter.model.evaluation import Evaluation, evaluate
 from ubefilter.model.file import load_model
 from ubefilter.model.locate import model_path

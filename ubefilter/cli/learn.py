@@ -4,11 +4,11 @@ import argparse
 import sys
 
 from ubefilter.config.site import load_config
-from ubefilter.corrections.change import Label
-from ubefilter.corrections.sources import STDIN, messages_to_learn
-from ubefilter.corrections.store import Outcome, record
 from ubefilter.errors import UbefilterError
-from ubefilter.mail.tally import Tally
+from ubefilter.mailboxes.tally import Tally
+from ubefilter.state.memory.change import Label
+from ubefilter.state.memory.sources import STDIN, messages_to_learn
+from ubefilter.state.memory.store import Outcome, record
 
 _HELP = {
     Label.SPAM: "these messages are spam",

@@ -13,9 +13,9 @@ from ubefilter.cli.summary import as_json, describe
 from ubefilter.config.site import Config, load_config
 from ubefilter.errors import UbefilterError
 from ubefilter.model.file import load_model
-from ubefilter.model.history import History
 from ubefilter.model.locate import model_path
-from ubefilter.model.versions import DEFAULT_KEEP, ModelVersions
+from ubefilter.state.history import History
+from ubefilter.state.versions import DEFAULT_KEEP, ModelVersions
 
 _ACTIONS = {
     "list": "list the stored models, newest first (the default)",

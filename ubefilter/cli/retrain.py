@@ -7,9 +7,9 @@ from dataclasses import asdict
 
 from ubefilter.cli import options
 from ubefilter.errors import UbefilterError
-from ubefilter.model.versions import ModelVersions
 from ubefilter.retraining.decision import Decision, Reason
 from ubefilter.retraining.run import Retraining
+from ubefilter.state.versions import ModelVersions
 
 NEEDS_ADMIN = 3
 """The exit status that makes a timer's unit fail, so that someone looks at the mail."""

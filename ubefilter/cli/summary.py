@@ -29,7 +29,8 @@ def describe(model: Model, choice: Choice | None = None) -> list[str]:
     basis = "" if costs.cost_ratio is None else f" at cost ratio {costs.cost_ratio:g}"
     lines += _point(model, choice, choice.tag, f"Tagging{basis}", "flagged", costs.max_fp_rate)
     if choice.reject is None:
-        lines += ["Rejecting: off. Give --reject-cost-ratio to turn it on.", ""]
+        hint = "" if costs.reject_cost_ratio else " Give --reject-cost-ratio to turn it on."
+        lines += [f"Rejecting: off.{hint}", ""]
     else:
         heading = f"Rejecting at cost ratio {costs.reject_cost_ratio:g}"
         lines += _point(model, choice, choice.reject, heading, "rejected", None)

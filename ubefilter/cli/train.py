@@ -9,7 +9,7 @@ from ubefilter.cli import options
 from ubefilter.cli.summary import print_summary
 from ubefilter.errors import UbefilterError
 from ubefilter.files import require_writable
-from ubefilter.mail.labelled import LabelledMail
+from ubefilter.mailboxes.labelled import LabelledMail
 from ubefilter.model.file import save_model
 
 

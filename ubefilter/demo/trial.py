@@ -30,7 +30,7 @@ class _Mailbox:
         return "250 2.0.0 Delivered"
 
 
-class Trial:
+class DemoProxy:
     def __init__(self, address: UnixAddress, mailbox: _Mailbox, pid: int) -> None:
         self.address, self.pid = address, pid
         self._mailbox = mailbox
@@ -46,7 +46,7 @@ class Trial:
 
 
 @contextmanager
-def running_proxy(cost_ratios: Mapping[str, float]) -> Iterator[Trial]:
+def running_proxy(cost_ratios: Mapping[str, float]) -> Iterator[DemoProxy]:
     """It serves the starter model, with a cost ratio for each recipient."""
     with tempfile.TemporaryDirectory(prefix="ubefilter-") as name:
         folder = Path(name)
@@ -61,7 +61,7 @@ def running_proxy(cost_ratios: Mapping[str, float]) -> Iterator[Trial]:
         controller.start()
         try:
             with _daemon(folder, cost_ratios) as pid:
-                yield Trial(UnixAddress(folder / "in"), mailbox, pid)
+                yield DemoProxy(UnixAddress(folder / "in"), mailbox, pid)
         finally:
             controller.stop()
 

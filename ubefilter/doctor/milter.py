@@ -9,7 +9,7 @@ from ubefilter.config.address import Address, InetAddress, parse_address
 from ubefilter.doctor.accounts import Account
 from ubefilter.doctor.finding import Check, Finding
 from ubefilter.doctor.probe import TIMEOUT_SECONDS, probe_message, unreachable
-from ubefilter.policy.envelope import Envelope
+from ubefilter.message.mail import Envelope
 from ubefilter.policy.judge import Judge
 from ubefilter.policy.verdict import Action
 from ubefilter.servers.milter_client import ask_milter

@@ -14,8 +14,7 @@ OLD_DAYS = 30
 
 def check_model(judge: Judge) -> Iterator[Finding]:
     model, config, choice = judge.model, judge.config, judge.choice
-    reject = None if model.is_starter else choice.reject
-    rejecting = f"rejects with {reject.classifier}" if reject else "never rejects"
+    rejecting = f"rejects with {choice.reject.classifier}" if choice.reject else "never rejects"
     yield MODEL.ok(f"{model.id} loads. It tags with {choice.tag.classifier}, and {rejecting}.")
     days = (time.time() - model.created) / 86400
     if model.is_starter:

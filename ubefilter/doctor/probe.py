@@ -4,7 +4,7 @@ from email.utils import formatdate, make_msgid
 
 from ubefilter.config.address import Address
 from ubefilter.doctor.finding import Check, Finding
-from ubefilter.mail.message import GTUBE
+from ubefilter.message.mime import GTUBE
 
 TIMEOUT_SECONDS = 20
 

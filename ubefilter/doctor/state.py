@@ -11,11 +11,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from ubefilter.config.site import Config
-from ubefilter.corrections.database import APPLICATION_ID, FORMAT
-from ubefilter.corrections.drop import DROP_FOLDER
-from ubefilter.corrections.store import STORE
 from ubefilter.doctor.accounts import Account, service_account
 from ubefilter.doctor.finding import Check, Finding
+from ubefilter.state.memory.database import APPLICATION_ID, FORMAT
+from ubefilter.state.memory.drop import DROP_FOLDER
+from ubefilter.state.memory.store import STORE
 
 STATE = Check("state")
 CORRECTIONS = Check("corrections")

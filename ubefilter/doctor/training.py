@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ubefilter.config.site import Config
 from ubefilter.doctor.finding import Check, Finding
-from ubefilter.mail.labelled import LabelledMail
+from ubefilter.mailboxes.labelled import LabelledMail
 
 TRAINING = Check("training")
 

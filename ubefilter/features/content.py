@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 
 from ubefilter.features.settings import FeatureSettings
-from ubefilter.features.text import opening
-from ubefilter.mail.headers import strip_subject_tags
-from ubefilter.mail.html import read_html
-from ubefilter.mail.message import Message
-from ubefilter.mail.taming import Allowance
+from ubefilter.features.text import normalised_prefix
+from ubefilter.message.headers import strip_subject_tags
+from ubefilter.message.html import read_html
+from ubefilter.message.html_limits import Allowance
+from ubefilter.message.mime import Message
 
 # Chosen lists, so that no filter's verdict and no mark of delivery or storage can count.
 # Received is left out whole: a stored message can't say which of its hops were local.
@@ -65,16 +65,18 @@ def extract(message: Message, settings: FeatureSettings) -> Content:
         header_names=[name.decode() for name, _ in fields],
         link_hosts=list(dict.fromkeys(hosts))[:MAX_LINK_HOSTS],
         attachments=[
-            opening(f"{each.media_type} {_ending(each.file_name)}", MAX_VALUE_CHARS).lower()
+            normalised_prefix(
+                f"{each.media_type} {_ending(each.file_name)}", MAX_VALUE_CHARS
+            ).lower()
             for each in message.attachments[:MAX_ATTACHMENTS]
         ],
     )
 
 
 def _subject(message: Message, settings: FeatureSettings) -> str:
-    subject = opening(message.header(b"subject"), 2 * MAX_SUBJECT_CHARS)
+    subject = normalised_prefix(message.header(b"subject"), 2 * MAX_SUBJECT_CHARS)
     for tag in settings.subject_tags:
-        subject = subject.replace(opening(tag, MAX_SUBJECT_CHARS), "")
+        subject = subject.replace(normalised_prefix(tag, MAX_SUBJECT_CHARS), "")
     return " ".join(strip_subject_tags(subject).split())[:MAX_SUBJECT_CHARS]
 
 
@@ -82,7 +84,7 @@ def _headers(
     message: Message, fields: list[tuple[bytes, bytes]], names: frozenset[bytes]
 ) -> list[tuple[str, str]]:
     return [
-        (name.decode(), opening(message.decode(value), MAX_VALUE_CHARS))
+        (name.decode(), normalised_prefix(message.decode(value), MAX_VALUE_CHARS))
         for name, value in fields
         if name in names
     ]
@@ -105,11 +107,11 @@ def _body(message: Message, length: int) -> tuple[str, str, str]:
             hidden.append(page.hidden)
             links += page.links
         # An mbox may have quoted these lines, and not every reader can undo that.
-        text = f"{text} {opening(visible.replace('>From ', 'From '), length)}".strip()
+        text = f"{text} {normalised_prefix(visible.replace('>From ', 'From '), length)}".strip()
     if len(text) < SCANT_CHARS:
         hidden += passed_over
     text = text[:length]
-    return text, opening(" ".join(hidden), MAX_HIDDEN_CHARS), " ".join([*links, text])
+    return text, normalised_prefix(" ".join(hidden), MAX_HIDDEN_CHARS), " ".join([*links, text])
 
 
 def _ending(file_name: str) -> str:

@@ -8,13 +8,15 @@ from ubefilter.features.content import extract
 from ubefilter.features.grams import Slots, hash_content
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.features.terms import count_terms, statistics
-from ubefilter.mail.message import parse_message
+from ubefilter.features.vector import Vector
+from ubefilter.message.mail import Mail
+from ubefilter.message.mime import parse_message
 
 
 class Document:
-    def __init__(self, raw: bytes, settings: FeatureSettings, limits: Limits) -> None:
+    def __init__(self, mail: Mail, settings: FeatureSettings, limits: Limits) -> None:
         self.settings = settings
-        self.message = parse_message(raw, limits)
+        self.message = parse_message(mail.raw, limits)
         self.content = extract(self.message, settings)
 
     @cached_property
@@ -28,3 +30,7 @@ class Document:
     @cached_property
     def statistics(self) -> list[float]:
         return statistics(self.content)
+
+    @property
+    def vector(self) -> Vector:
+        return Vector(self.slots, self.terms, self.statistics)

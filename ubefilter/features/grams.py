@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ubefilter.features.content import Content
-from ubefilter.features.cuts import (
+from ubefilter.features.shape import shape
+from ubefilter.features.tokenizers import (
     FOLDED_GRAMS,
     GRAMS,
     SKELETON,
@@ -21,7 +22,6 @@ from ubefilter.features.cuts import (
     Cut,
     Offsets,
 )
-from ubefilter.features.shape import shape
 
 Slots = NDArray[np.uint32]
 

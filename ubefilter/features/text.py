@@ -42,7 +42,7 @@ def _normalise(form: Literal["NFC", "NFKD"], text: str) -> str:
     return "".join([unicodedata.normalize(form, piece) for piece in _PIECE.findall(text)])
 
 
-def opening(text: str, length: int) -> str:
+def normalised_prefix(text: str, length: int) -> str:
     """The first `length` characters, unmasked and with single spaces.
 
     Padding does not use up the length: more is read until enough is left.

@@ -66,7 +66,7 @@ class GASVM(KernelSVM):
         train, validation = _split(spam, random)
         if spam.all() or not spam.any() or not len(validation):
             return super()._tune(Z, spam, weights)
-        trial = Trial(self._kernel(), self.fitness, Z, spam, weights, train, validation)
+        fitness = FitnessFunction(self._kernel(), self.fitness, Z, spam, weights, train, validation)
         genome = Genome(Z.shape[1], self.bits, C_BITS)
 
         def decode(string: Flags) -> tuple[Floats, float]:
@@ -75,7 +75,7 @@ class GASVM(KernelSVM):
 
         with threadpool_limits(1):
             best = evolve(
-                lambda string: trial.fitness(*decode(string)),
+                lambda string: fitness(*decode(string)),
                 genome,
                 self.evolution,
                 random,
@@ -85,7 +85,7 @@ class GASVM(KernelSVM):
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
+class FitnessFunction:
     """The data on which the search judges a candidate."""
 
     kernel: Kernel
@@ -96,7 +96,7 @@ class Trial:
     train: Indices
     validation: Indices
 
-    def fitness(self, scaling: Floats, C: float) -> float:
+    def __call__(self, scaling: Floats, C: float) -> float:
         if not scaling.any():
             # With no features there is no classifier, however well elimination is rewarded.
             return -np.inf

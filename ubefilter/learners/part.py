@@ -7,7 +7,7 @@ import numpy as np
 
 from ubefilter.learners.base import Flags, Floats, Learner, Matrix, both_classes, presence
 from ubefilter.learners.bitsets import Bitsets, Subset
-from ubefilter.learners.pessimism import SIMPLICITY_BONUS, Pessimist
+from ubefilter.learners.pruning_error import SIMPLICITY_BONUS, Pessimist
 from ubefilter.learners.splits import EPSILON, Branch, best_feature, divide, entropy
 
 

@@ -64,8 +64,8 @@ def warnings(model: Model, choice: Choice) -> list[str]:
             "but the evidence is too thin to promise it: the rate may be as high as "
             f"{per_10000(choice.tag.estimate.fp_rate_upper)}."
         )
-    if choice.reject is not None and costs.reject_cost_ratio is not None:
-        if model.is_starter:
+    if costs.reject_cost_ratio is not None:
+        if choice.reject is None:
             found.append("The starter model only tags. Train on your own mail to reject.")
         elif choice.reject.flags_nothing:
             found.append("THE BEST CHOICE IS TO REJECT NOTHING: no classifier is safe enough.")

@@ -50,6 +50,10 @@ class Choice:
     reject: Vertex | None
 
     @property
+    def vertices(self) -> tuple[Vertex, ...]:
+        return (self.tag,) if self.reject is None else (self.tag, self.reject)
+
+    @property
     def cost_ratio(self) -> float:
         """The ratio for tagging; under a false-positive limit, one that would pick the same."""
         if self.costs.cost_ratio is not None:

@@ -7,7 +7,8 @@ import numpy as np
 
 from ubefilter.config.costs import Costs
 from ubefilter.config.limits import Limits
-from ubefilter.mail.labelled import LabelledMessage
+from ubefilter.mailboxes.labelled import LabelledMessage
+from ubefilter.model.assessment import assess
 from ubefilter.model.choice import Choice
 from ubefilter.model.model import REQUIRED, Model
 from ubefilter.roc.metrics import Confusion, Labels, Scores, auc
@@ -34,15 +35,12 @@ def evaluate(
     model: Model, costs: Costs, messages: Iterable[LabelledMessage], limits: Limits
 ) -> Evaluation:
     choice = model.choose(costs)
-    reject = None if model.is_starter else choice.reject
-    model.prepare(filter(None, (choice.tag, reject)))
-    labels, scores, refusals = [], [], []
+    model.prepare(choice.vertices)
+    labels, found = [], []
     for message in messages:
-        document = model.read(message.raw, limits)
         labels.append(message.is_spam)
-        scores.append(model.score(document, choice.tag))
-        if reject is not None:
-            refusals.append(min(scores[-1], model.score(document, reject)) >= REQUIRED)
+        found.append(assess(model, model.read(message.raw, limits), [choice]))
     is_spam = np.array(labels, dtype=np.bool_)
-    rejected = Confusion.count(np.array(refusals, dtype=np.bool_), is_spam) if reject else None
-    return Evaluation(choice, is_spam, np.array(scores), rejected)
+    refusals = np.array([each.is_rejected for each in found], dtype=np.bool_)
+    rejected = Confusion.count(refusals, is_spam) if choice.reject else None
+    return Evaluation(choice, is_spam, np.array([each.score for each in found]), rejected)

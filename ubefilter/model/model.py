@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ubefilter.config.costs import Costs
 from ubefilter.config.limits import Limits
 from ubefilter.features.document import Document
 from ubefilter.features.settings import FeatureSettings
+from ubefilter.message.mail import Mail
 from ubefilter.model.choice import Choice, Vertex, choose, overlay
 from ubefilter.model.explanation import Explanation
 from ubefilter.model.scorer import Scorer
@@ -77,7 +78,9 @@ class Model:
 
     def choose(self, costs: Costs = _NO_COSTS) -> Choice:
         """The vertices for these costs. Unset keys fall back on the model's own."""
-        return choose(self.hull, overlay(self.costs, costs), self.provenance.spam_rate)
+        choice = choose(self.hull, overlay(self.costs, costs), self.provenance.spam_rate)
+        # The starter knows nothing of the site's mail, so it only ever tags.
+        return replace(choice, reject=None) if self.is_starter else choice
 
     def prepare(self, vertices: Iterable[Vertex]) -> None:
         """Build the scoring tables now, so that forked workers share them."""
@@ -85,7 +88,7 @@ class Model:
             self.scorers[vertex.scorer].prepare()
 
     def read(self, raw: bytes, limits: Limits = _DEFAULT_LIMITS) -> Document:
-        return Document(raw, self.features, limits)
+        return Document(Mail(raw), self.features, limits)
 
     def score(self, document: Document, vertex: Vertex) -> float:
         """Higher is spammier; the vertex flags from REQUIRED up."""

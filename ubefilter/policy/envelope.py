@@ -1,13 +1,5 @@
-"""What the mail server knows about a message apart from its content."""
+"""The envelope, under the path that the Python API promises."""
 
-from msgspec import Struct
+from ubefilter.message.mail import Envelope
 
-
-class Envelope(Struct, frozen=True):
-    """Addresses may keep their angle brackets. The default is a message read from a file."""
-
-    client_address: str | None = None
-    sender: str | None = None
-    recipients: tuple[str, ...] = ()
-    authenticated: bool = False
-    queue_id: str = ""
+__all__ = ["Envelope"]

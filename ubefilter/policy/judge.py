@@ -1,6 +1,5 @@
 """From a message and its envelope to a verdict."""
 
-import math
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,10 +8,9 @@ from msgspec.structs import replace
 
 from ubefilter.config.patterns import parse_network
 from ubefilter.config.site import Config
-from ubefilter.features.document import Document
-from ubefilter.model.choice import Vertex
-from ubefilter.model.model import REQUIRED, Model
-from ubefilter.policy.envelope import Envelope
+from ubefilter.message.mail import Envelope
+from ubefilter.model.assessment import assess
+from ubefilter.model.model import Model
 from ubefilter.policy.lists import AccessLists
 from ubefilter.policy.matching import NetworkTable
 from ubefilter.policy.recipients import Treatment, Treatments
@@ -99,26 +97,11 @@ class Judge:
         if listed is not None:
             action = _mildest(each.reject_action for each in treatments)
             return Verdict(action, DENIED_SCORE, listed, model_id)
-        score, vertex = self._lowest(document, [each.tag for each in treatments])
-        action = Action.TAG if score >= REQUIRED else Action.ACCEPT
-        if action is Action.TAG:
-            rejecting = [each.reject for each in treatments if each.reject is not None]
-            if (
-                len(rejecting) == len(treatments)
-                and self._lowest(document, rejecting)[0] >= REQUIRED
-            ):
-                action = _mildest(each.reject_action for each in treatments)
-        return Verdict(action, score, Reason.CONTENT, model_id, vertex)
-
-    def _lowest(self, document: Document, vertices: list[Vertex]) -> tuple[float, Vertex]:
-        lowest, found = math.inf, vertices[0]
-        for vertex in vertices if len(vertices) == 1 else dict.fromkeys(vertices):
-            score = self.model.score(document, vertex)
-            if math.isnan(score):
-                raise ArithmeticError("the model's score is not a number")
-            if score < lowest:
-                lowest, found = score, vertex
-        return lowest, found
+        found = assess(self.model, document, [each.choice for each in treatments])
+        action = Action.TAG if found.is_tagged else Action.ACCEPT
+        if found.is_rejected:
+            action = _mildest(each.reject_action for each in treatments)
+        return Verdict(action, found.score, Reason.CONTENT, model_id, found.vertex)
 
 
 def _mildest(actions: Iterable[Action]) -> Action:

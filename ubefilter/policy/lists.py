@@ -8,8 +8,8 @@ from ubefilter.config.patterns import Network, canonical_domain, parse_list_entr
 from ubefilter.config.policy import PolicySettings
 from ubefilter.config.section import read_text
 from ubefilter.errors import UbefilterError
+from ubefilter.message.mail import Envelope
 from ubefilter.policy.authentication import has_aligned_pass
-from ubefilter.policy.envelope import Envelope
 from ubefilter.policy.headers import field_values
 from ubefilter.policy.matching import NetworkTable, address_patterns, split_address
 from ubefilter.policy.verdict import Reason

@@ -6,7 +6,7 @@ import re
 import time
 from functools import lru_cache
 
-from ubefilter.policy.envelope import Envelope
+from ubefilter.message.mail import Envelope
 from ubefilter.policy.verdict import Verdict, display_score
 
 MAX_VALUE_LENGTH = 300

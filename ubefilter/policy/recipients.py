@@ -16,18 +16,20 @@ REMEMBERED_RECIPIENTS = 1024
 
 @dataclass(frozen=True, slots=True)
 class Treatment:
-    tag: Vertex
-    reject: Vertex | None
+    choice: Choice
     reject_action: Action
-    gtube_action: Action
-    """The strongest action that is configured."""
+
+    @property
+    def gtube_action(self) -> Action:
+        """The strongest action that is configured, so that the test works with the starter too."""
+        return Action.TAG if self.choice.costs.reject_cost_ratio is None else self.reject_action
 
 
 class Treatments:
     def __init__(self, model: Model, config: Config) -> None:
         policy = config.policy
         self.choice = model.choose(config.costs)
-        self.site = _treatment(model, self.choice, Action(policy.reject_action))
+        self.site = Treatment(self.choice, Action(policy.reject_action))
         self._by_pattern: dict[str, Treatment | None] = {
             parse_address_pattern(entry): None for entry in policy.exempt_recipients
         }
@@ -36,15 +38,13 @@ class Treatments:
         for rule in policy.recipients:
             costs = Costs(cost_ratio=rule.cost_ratio, reject_cost_ratio=rule.reject_cost_ratio)
             choice = model.choose(overlay(config.costs, costs))
-            treatment = _treatment(
-                model, choice, Action(rule.reject_action or policy.reject_action)
-            )
+            treatment = Treatment(choice, Action(rule.reject_action or policy.reject_action))
             for entry in rule.match:
                 self._by_pattern[parse_address_pattern(entry)] = treatment
 
     def vertices(self) -> set[Vertex]:
         treatments = [self.site, *filter(None, self._by_pattern.values())]
-        return {vertex for each in treatments for vertex in (each.tag, each.reject) if vertex}
+        return {vertex for each in treatments for vertex in each.choice.vertices}
 
     def _find(self, recipient: str) -> Treatment | None:
         """None for an exempt recipient."""
@@ -52,12 +52,3 @@ class Treatments:
             if pattern in self._by_pattern:
                 return self._by_pattern[pattern]
         return self.site
-
-
-def _treatment(model: Model, choice: Choice, reject_action: Action) -> Treatment:
-    return Treatment(
-        tag=choice.tag,
-        reject=None if model.is_starter else choice.reject,
-        reject_action=reject_action,
-        gtube_action=Action.TAG if choice.reject is None else reject_action,
-    )

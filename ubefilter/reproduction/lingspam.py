@@ -15,13 +15,13 @@ from ubefilter.config.limits import Limits
 from ubefilter.errors import UbefilterError
 from ubefilter.learners.base import Flags
 from ubefilter.learners.threshold import cheapest_threshold
-from ubefilter.mail.identity import identity
-from ubefilter.mail.labelled import LabelledMessage
+from ubefilter.mailboxes.identity import identity
+from ubefilter.mailboxes.labelled import LabelledMessage
 from ubefilter.reproduction.lingspam_corpus import PARTS, LingSpamMessage
 from ubefilter.reproduction.lingspam_published import LEARNERS, TABLE_4, Scenario
 from ubefilter.roc.hull import Conditions, Corner, Point, cheapest, convex_hull
 from ubefilter.roc.metrics import Confusion
-from ubefilter.trainer.comparison import Comparison, Trial, compare
+from ubefilter.trainer.comparison import Comparison, HeldOutScores, compare
 from ubefilter.trainer.corpus import read_corpus
 from ubefilter.trainer.family import classifier_name
 from ubefilter.trainer.folds import Fold
@@ -110,7 +110,7 @@ def measure(comparison: Comparison, ratios: Sequence[float], hindsight: bool) ->
             yield Measured(name, counts.fp_rate, counts.recall, variant.learner, variant.method)
 
 
-def _flag(comparison: Comparison, trial: Trial, ratio: float, hindsight: bool) -> Flags:
+def _flag(comparison: Comparison, trial: HeldOutScores, ratio: float, hindsight: bool) -> Flags:
     """Threshold needs a validation set: for each fold, the held-out scores of the other nine."""
     scores = trial.scores
     if trial.variant.cost_ratio is not None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from ubefilter.retraining.contest import Contest
+from ubefilter.retraining.paired_cost_test import Contest
 
 
 class Reason(StrEnum):

@@ -7,10 +7,10 @@ import numpy as np
 
 from ubefilter.config.site import Config
 from ubefilter.model.model import Model
-from ubefilter.retraining.contest import Contest, hold_contests
 from ubefilter.retraining.decision import Decision, Reason
 from ubefilter.retraining.incumbent import Incumbent
 from ubefilter.retraining.labels import key
+from ubefilter.retraining.paired_cost_test import Contest, hold_contests
 from ubefilter.retraining.poison import find_poison
 from ubefilter.retraining.site_mail import Item, SiteMail
 from ubefilter.retraining.swaps import find_swap
@@ -121,11 +121,4 @@ def _newest(items: Sequence[Item], count: float) -> list[Item]:
 
 def _without(corpus: Corpus, keys: set[bytes]) -> Vectors:
     rows = np.flatnonzero([key(entry.identity) not in keys for entry in corpus.entries])
-    vectors = corpus.vectors
-    return replace(
-        vectors,
-        is_spam=vectors.is_spam[rows],
-        slots=vectors.slots[rows],
-        term_counts=vectors.term_counts[rows],
-        statistics=vectors.statistics[rows],
-    )
+    return corpus.vectors.take(rows)

@@ -13,7 +13,7 @@ import numpy as np
 from ubefilter.features.grams import BOUNDS, VIEWS
 from ubefilter.learners.base import Flags, Floats, Indices
 from ubefilter.learners.ngram_svm import NgramSVM
-from ubefilter.mail.tally import printable
+from ubefilter.mailboxes.tally import printable
 from ubefilter.retraining.labels import Labels, key
 from ubefilter.trainer.campaigns import find_campaigns
 from ubefilter.trainer.corpus import Corpus, Vectors

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 
 from ubefilter.config.site import Config
-from ubefilter.model.versions import ModelVersions
 from ubefilter.retraining.decision import Decision, Reason
 from ubefilter.retraining.incumbent import Incumbent, load_incumbent
 from ubefilter.retraining.labels import Labels, encode_labels
 from ubefilter.retraining.retention import prune
+from ubefilter.state.versions import ModelVersions
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +18,7 @@ class Candidate:
     is_refit: bool
 
 
-def settle(
+def store_and_promote(
     config: Config, incumbent: Incumbent, candidate: Candidate, decision: Decision
 ) -> Decision:
     versions, keep = ModelVersions(config), config.retraining.keep_models

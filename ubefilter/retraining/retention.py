@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from ubefilter.model.versions import ModelVersions
+from ubefilter.state.versions import ModelVersions
 
 KEEP_REFITS = 5
 KEEP_REFUSED = 3

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING
 
 from ubefilter.config.costs import Costs
 from ubefilter.config.site import Config
-from ubefilter.corrections.store import read_corrections
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.model.choice import overlay
 from ubefilter.model.file import encode_model, model_id
 from ubefilter.model.model import REQUIRED, Model
-from ubefilter.model.versions import ModelVersions
 from ubefilter.retraining import refusal
 from ubefilter.retraining.decision import Decision, Reason
 from ubefilter.retraining.incumbent import Incumbent, load_incumbent
 from ubefilter.retraining.labels import key
-from ubefilter.retraining.promotion import Candidate, settle
+from ubefilter.retraining.promotion import Candidate, store_and_promote
 from ubefilter.retraining.site_mail import SiteMail
-from ubefilter.retraining.turns import full_turn, quick_turn
+from ubefilter.state.locks import full_turn, quick_turn
+from ubefilter.state.memory.store import read_corrections
+from ubefilter.state.versions import ModelVersions
 
 if TYPE_CHECKING:
     from ubefilter.retraining.gate import Gate
@@ -57,7 +57,7 @@ class Retraining:
             if self.dry_run:
                 return decision
             candidate = Candidate(content, mail.labels, _report(outcome, model), False)
-            return settle(self.config, gate.incumbent, candidate, decision)
+            return store_and_promote(self.config, gate.incumbent, candidate, decision)
 
     def quick(self) -> Decision:
         mail = SiteMail(self.config)
@@ -75,7 +75,7 @@ class Retraining:
             if self.dry_run:
                 return decision
             candidate = Candidate(content, mail.labels, None, True)
-            settled = settle(self.config, incumbent, candidate, decision)
+            settled = store_and_promote(self.config, incumbent, candidate, decision)
             if not decision.promotes:
                 refusal.remember(self.config, incumbent, mail, decision)
             return settled

@@ -5,11 +5,11 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from ubefilter.config.site import Config
-from ubefilter.corrections.store import read_corrections
 from ubefilter.errors import UbefilterError
-from ubefilter.mail.headers import decode_value, split_message
-from ubefilter.mail.labelled import LabelledMail, LabelledMessage
+from ubefilter.mailboxes.labelled import LabelledMail, LabelledMessage
+from ubefilter.message.headers import decode_value, split_message
 from ubefilter.retraining.labels import Labels, key
+from ubefilter.state.memory.store import read_corrections
 
 _OUR_STATUS = re.compile(rb"\s*(Yes|No),\s+score=.*\smodel=[0-9a-f]{12}\s*", re.DOTALL)
 _UNREAD_IN_MAILDIR = re.compile(r"(?:^|/)(?:new/[^/:]+|(?:new|cur)/[^/]+:2,[^S/]*)$")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ubefilter.config.site import Config
-from ubefilter.mail.roles import Role, folder_roles
-from ubefilter.mail.tally import printable
+from ubefilter.mailboxes.roles import Role, folder_roles
+from ubefilter.mailboxes.tally import printable
 from ubefilter.model.evaluation import Evaluation, evaluate
 from ubefilter.retraining.incumbent import Incumbent
 from ubefilter.retraining.site_mail import SiteMail

@@ -9,7 +9,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _SETTINGS = {_M_TRIM_THRESHOLD: 8 * 2**20, _M_MMAP_THRESHOLD: 4 * 2**20, _M_ARENA_MAX: 1}
 
 
-def settle() -> None:
+def freeze_heap() -> None:
     """Call it once the last model is no longer referred to, and before forking."""
     gc.unfreeze()
     gc.collect()

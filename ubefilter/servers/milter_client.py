@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from ubefilter.config.address import Address
-from ubefilter.mail.headers import split_message
-from ubefilter.policy.envelope import Envelope
+from ubefilter.message.headers import split_message
+from ubefilter.message.mail import Envelope
 from ubefilter.policy.verdict import Action
 from ubefilter.servers.sockets import connect
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
-from ubefilter.orphans import die_with_parent
+from ubefilter.parent_death import die_with_parent
 from ubefilter.policy.judge import Judge
 from ubefilter.policy.log import log
 from ubefilter.servers import counters, memory
@@ -73,7 +73,7 @@ class Pool:
 
     def replace(self, generation: Generation) -> None:
         self.generation = generation
-        memory.settle()
+        memory.freeze_heap()
         self._spawn_at = 0.0
         for child in self._children:
             child.outdated = True

@@ -74,7 +74,7 @@ class _Supervisor:
                 where = listening(parse_address(config.metrics.listen), config.daemon)
                 MetricsEndpoint(sockets.enter_context(where), self._selector, status)
             del generation  # or the first model would stay in memory for good
-            memory.settle()
+            memory.freeze_heap()
             pool.tend()
             log(f"{self._service.name} ready on {address}: {_describe(pool.generation.judge)}")
             _notify("READY=1")
@@ -170,7 +170,7 @@ def _fingerprint(config: Config) -> object:
 
 
 def _describe(judge: Judge) -> str:
-    reject = None if judge.model.is_starter else judge.choice.reject
+    reject = judge.choice.reject
     policy = judge.config.policy
     return (
         f"model={judge.model.id}{' (the starter)' if judge.model.is_starter else ''} "

@@ -4,7 +4,7 @@ import socket
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from ubefilter.policy.envelope import Envelope
+from ubefilter.message.mail import Envelope
 from ubefilter.policy.judge import Judge
 from ubefilter.policy.log import log_verdict
 from ubefilter.policy.verdict import Verdict

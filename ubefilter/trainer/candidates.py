@@ -16,7 +16,7 @@ from scipy.special import expit, ndtr, ndtri
 from ubefilter.learners.base import Flags, Floats
 from ubefilter.roc.hull import Conditions, Point
 from ubefilter.roc.metrics import Confusion, auc
-from ubefilter.trainer.comparison import Comparison, Trial
+from ubefilter.trainer.comparison import Comparison, HeldOutScores
 from ubefilter.trainer.family import classifier_name
 
 PRIOR_HAM = 100
@@ -27,7 +27,7 @@ THRESHOLDS = 200
 
 @dataclass(frozen=True, slots=True)
 class Candidate(Point):
-    trial: Trial
+    trial: HeldOutScores
     threshold: float
 
     def confusion(self, comparison: Comparison, among: Flags | slice = slice(None)) -> Confusion:
@@ -80,7 +80,7 @@ class Candidates:
         return candidates
 
     def _points(
-        self, trial: Trial, thresholds: Floats, fp_rates: Floats, tp_rates: Floats
+        self, trial: HeldOutScores, thresholds: Floats, fp_rates: Floats, tp_rates: Floats
     ) -> Iterator[Candidate]:
         own = trial.variant.cost_ratio
         for ratio in self._slopes if own is None else [own]:
@@ -89,7 +89,7 @@ class Candidates:
             fp_rate, tp_rate = float(fp_rates[at]), float(tp_rates[at])
             yield Candidate(name, fp_rate, tp_rate, trial, float(thresholds[at]))
 
-    def _curve(self, trial: Trial) -> tuple[Trial, Floats, Floats]:
+    def _curve(self, trial: HeldOutScores) -> tuple[HeldOutScores, Floats, Floats]:
         """Its thresholds, highest first, and the messages flagged by threshold, fold and class."""
         scores = trial.scores
         thresholds = _thresholds(trial) if trial.variant.cost_ratio is None else np.zeros(1)
@@ -117,7 +117,7 @@ class Candidates:
         return best
 
 
-def _thresholds(trial: Trial) -> Floats:
+def _thresholds(trial: HeldOutScores) -> Floats:
     values = np.unique(trial.scores)
     between = (values[:-1] + values[1:]) / 2 if len(values) > 1 else values + 1
     spread = between[:: len(between) // THRESHOLDS + 1]

@@ -27,7 +27,7 @@ ANCHOR_ROWS = 500
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class HeldOutScores:
     variant: Variant
     title: str
     is_graded: bool
@@ -42,7 +42,7 @@ class Comparison:
     rows: Indices
     fold: Indices
     is_spam: Flags
-    trials: list[Trial]
+    trials: list[HeldOutScores]
 
 
 def families(recipe: Recipe) -> list[Family]:
@@ -73,7 +73,9 @@ def compare(
         for variant, of_fold in result.items():
             scores.setdefault(variant, []).append(of_fold)
     trials = [
-        Trial(variant, family.title(variant), family.is_graded, np.concatenate(scores.pop(variant)))
+        HeldOutScores(
+            variant, family.title(variant), family.is_graded, np.concatenate(scores.pop(variant))
+        )
         for family in compared
         for variant in family.variants
     ]

@@ -1,9 +1,9 @@
 """Labelled mail as matrices. Messages stream through; only their features are kept."""
 
 from array import array
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +12,13 @@ from scipy import sparse
 from ubefilter.batches import in_batches
 from ubefilter.config.limits import Limits
 from ubefilter.features.document import Document
-from ubefilter.features.grams import WIDTH, Slots
+from ubefilter.features.grams import WIDTH
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.features.terms import STATISTICS
-from ubefilter.learners.base import Flags, Floats, Matrix
-from ubefilter.mail.labelled import LabelledMessage
+from ubefilter.features.vector import Vector
+from ubefilter.learners.base import Flags, Floats, Indices, Matrix
+from ubefilter.mailboxes.labelled import LabelledMessage
+from ubefilter.message.mail import Mail
 from ubefilter.trainer.workers import Workers
 
 BATCH_MESSAGES = 250
@@ -33,6 +35,15 @@ class Vectors:
     vocabulary: str
     """The columns of `term_counts`, one to a line; a list would be slow to send."""
     statistics: Floats
+
+    def take(self, rows: Indices) -> "Vectors":
+        return replace(
+            self,
+            is_spam=self.is_spam[rows],
+            slots=self.slots[rows],
+            term_counts=self.term_counts[rows],
+            statistics=self.statistics[rows],
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,34 +63,35 @@ class Corpus:
     entries: list[Entry]
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     entry: Entry
     is_spam: bool
-    slots: Slots
-    terms: Counter[str]
-    statistics: list[float]
+    vector: Vector
 
 
 def read_corpus(
     messages: Iterable[LabelledMessage], features: FeatureSettings, limits: Limits, workers: Workers
 ) -> Corpus:
+    batches = (
+        (batch, features, limits) for batch in in_batches(messages, BATCH_BYTES, BATCH_MESSAGES)
+    )
+    return build_corpus(chain.from_iterable(workers.map("Reading mail", _read, batches)))
+
+
+def build_corpus(rows: Iterable[Row]) -> Corpus:
     entries, labels, statistics = [], [], []
     slots, slot_ends = array("i"), array("q", [0])
     columns, counts, term_ends = array("i"), array("i"), array("q", [0])
     vocabulary: dict[str, int] = {}
-    batches = (
-        (batch, features, limits) for batch in in_batches(messages, BATCH_BYTES, BATCH_MESSAGES)
-    )
-    for rows in workers.map("Reading mail", _read, batches):
-        for row in rows:
-            entries.append(row.entry)
-            labels.append(row.is_spam)
-            statistics.append(row.statistics)
-            slots.frombytes(row.slots.tobytes())
-            slot_ends.append(len(slots))
-            columns.extend([vocabulary.setdefault(term, len(vocabulary)) for term in row.terms])
-            counts.extend(row.terms.values())
-            term_ends.append(len(columns))
+    for entry, is_spam, vector in rows:
+        entries.append(entry)
+        labels.append(is_spam)
+        statistics.append(vector.statistics)
+        slots.frombytes(vector.slots.tobytes())
+        slot_ends.append(len(slots))
+        columns.extend([vocabulary.setdefault(term, len(vocabulary)) for term in vector.terms])
+        counts.extend(vector.terms.values())
+        term_ends.append(len(columns))
     vectors = Vectors(
         is_spam=np.array(labels, dtype=np.bool_),
         slots=_matrix(np.ones(len(slots), np.bool_), slots, slot_ends, WIDTH),
@@ -100,13 +112,11 @@ def _matrix(values: object, columns: "array[int]", ends: "array[int]", width: in
     return matrix
 
 
-def _read(batch: list[LabelledMessage], features: FeatureSettings, limits: Limits) -> list[_Row]:
+def _read(batch: list[LabelledMessage], features: FeatureSettings, limits: Limits) -> list[Row]:
     rows = []
     for message in batch:
-        document = Document(message.raw, features, limits)
+        document = Document(Mail(message.raw), features, limits)
         subject = document.message.header(b"subject")[:200]
         entry = Entry(message.source, subject, message.identity, message.arrived, message.corrected)
-        rows.append(
-            _Row(entry, message.is_spam, document.slots, document.terms, document.statistics)
-        )
+        rows.append(Row(entry, message.is_spam, document.vector))
     return rows

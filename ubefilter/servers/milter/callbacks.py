@@ -10,7 +10,7 @@ from typing import Any
 
 import milter
 
-from ubefilter.policy.envelope import Envelope
+from ubefilter.message.mail import Envelope
 from ubefilter.policy.headers import tagged_subject, verdict_fields
 from ubefilter.policy.log import log
 from ubefilter.policy.verdict import Action, Reason, Verdict

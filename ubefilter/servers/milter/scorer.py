@@ -8,7 +8,7 @@ parsing and scoring never run inside a callback.
 import time
 from queue import SimpleQueue
 
-from ubefilter.policy.envelope import Envelope
+from ubefilter.message.mail import Envelope
 from ubefilter.policy.verdict import Verdict
 from ubefilter.servers.worker import Worker
 

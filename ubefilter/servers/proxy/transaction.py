@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from ubefilter.mail.headers import split_message
-from ubefilter.policy.envelope import Envelope
+from ubefilter.message.headers import split_message
+from ubefilter.message.mail import Envelope
 from ubefilter.policy.headers import stamp
 from ubefilter.policy.log import log
 from ubefilter.policy.verdict import Action
@@ -17,11 +17,11 @@ from ubefilter.servers.proxy import replies
 from ubefilter.servers.proxy.arguments import Argument
 from ubefilter.servers.proxy.downstream import Downstream
 from ubefilter.servers.proxy.origin import MAX_HOPS, Origin
+from ubefilter.servers.proxy.partial_delivery import Stragglers
 from ubefilter.servers.proxy.plan import Plan
 from ubefilter.servers.proxy.relay import Relay
 from ubefilter.servers.proxy.replies import Reply
 from ubefilter.servers.proxy.spool import Spool, Spools
-from ubefilter.servers.proxy.stragglers import Stragglers
 from ubefilter.servers.worker import Worker
 
 FIELDS_SEARCHED = 1000

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ubefilter.roc.metrics import auc
-from ubefilter.trainer.comparison import Comparison, Trial
+from ubefilter.trainer.comparison import Comparison, HeldOutScores
 from ubefilter.trainer.corpus import Corpus, Entry
 
 MAX_SUSPECTS = 15
@@ -38,14 +38,14 @@ def suspects(corpus: Corpus, comparison: Comparison) -> dict[bool, list[Suspect]
     }
 
 
-def _judges(comparison: Comparison) -> list[Trial]:
+def _judges(comparison: Comparison) -> list[HeldOutScores]:
     """Each learner's most even-handed fit, the one that ranks best first."""
-    judges: dict[str, Trial] = {}
+    judges: dict[str, HeldOutScores] = {}
     for trial in sorted(comparison.trials, key=_lean):
         judges.setdefault(trial.variant.learner, trial)
     return sorted(judges.values(), key=lambda trial: -auc(trial.scores, comparison.is_spam))
 
 
-def _lean(trial: Trial) -> float:
+def _lean(trial: HeldOutScores) -> float:
     ratio = trial.variant.cost_ratio
     return 0 if ratio is None else max(ratio, 1 / ratio)

@@ -1,0 +1,58 @@
+import base64
+import email
+import email.policy
+import quopri
+from email.message import EmailMessage
+
+import pytest
+
+from tests.support.mailboxes import note
+from ubefilter.mailboxes.identity import identity
+from ubefilter.message.forwarded import attached_messages
+
+RAW = note(1, b"Caf\xc3\xa9 = good  \n--outer-not\n")
+RFC822 = b"Content-Type: message/rfc822\n"
+
+
+def wrap(*parts, kind=b"mixed", boundary=b"outer"):
+    body = b"".join(b"--%s\n%s\n" % (boundary, part) for part in parts)
+    head = b'Subject: Fwd\nContent-Type: multipart/%s;\n boundary="%s"\n\n' % (kind, boundary)
+    return head + body + b"--%s--\n" % boundary
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        RFC822 + b"\n" + RAW,
+        RFC822 + b"Content-Transfer-Encoding: BASE64\n\n" + base64.encodebytes(RAW),
+        RFC822 + b"Content-Transfer-Encoding: quoted-printable\n\n" + quopri.encodestring(RAW),
+        b'Content-Type: application/octet-stream; name="a.EML"\n\n' + RAW,
+        b"Content-Disposition: attachment; filename*=utf-8''caf%C3%A9.eml\n\n" + RAW,
+        wrap(b"\n" + RAW, kind=b"digest", boundary=b"inner"),
+    ],
+)
+def test_an_attached_message_comes_out_byte_for_byte(part):
+    forwarded = wrap(b"\nThis one is spam.", part)
+    assert list(attached_messages(forwarded)) == [RAW]
+    (from_crlf,) = attached_messages(forwarded.replace(b"\n", b"\r\n"))
+    assert identity(from_crlf) == identity(RAW)
+
+
+def test_a_message_attached_by_pythons_email_package_keeps_its_identity():
+    forwarded = EmailMessage()
+    forwarded.set_content("See this.")
+    forwarded.add_attachment(email.message_from_bytes(note(1), policy=email.policy.default))
+    assert [identity(raw) for raw in attached_messages(bytes(forwarded))] == [identity(note(1))]
+
+
+def test_every_attached_message_comes_out_but_not_its_own_attachments():
+    bounce = wrap(RFC822 + b"\n" + note(2), boundary=b"inner")
+    forwarded = wrap(RFC822 + b"\n" + note(1), RFC822 + b"\n" + bounce)
+    assert list(attached_messages(forwarded)) == [note(1), bounce]
+
+
+def test_nesting_past_the_limit_gives_nothing():
+    raw = RFC822 + b"\n" + RAW
+    for depth in range(1500):
+        raw = wrap(raw, boundary=b"b%d" % depth)
+    assert list(attached_messages(raw)) == []

@@ -1,1 +1,0 @@
-"""Mailboxes to bytes, and bytes to a message."""

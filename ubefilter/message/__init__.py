@@ -1,0 +1,1 @@
+"""One message: its MIME parts, header fields and HTML."""

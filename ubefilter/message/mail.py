@@ -1,0 +1,20 @@
+"""The one input of training, `check` and every front end: a message's bytes and its envelope."""
+
+from msgspec import Struct
+
+
+class Envelope(Struct, frozen=True):
+    """Addresses may keep their angle brackets. The default is a message read from a file."""
+
+    client_address: str | None = None
+    sender: str | None = None
+    recipients: tuple[str, ...] = ()
+    authenticated: bool = False
+    queue_id: str = ""
+    helo: str | None = None
+    """The name that the client greeted with, which SPF checks for a bounce."""
+
+
+class Mail(Struct, frozen=True):
+    raw: bytes
+    envelope: Envelope = Envelope()

@@ -1,0 +1,107 @@
+"""Two models' errors on the same mail, weighed by the site's costs."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ubefilter.config.site import Config
+from ubefilter.mailboxes.labelled import LabelledMessage
+from ubefilter.model.assessment import assess
+from ubefilter.model.choice import Choice
+from ubefilter.model.model import Model
+from ubefilter.roc.hull import Conditions
+from ubefilter.roc.metrics import Labels
+
+STANDARD_ERRORS = 1.645
+"""By chance alone, an equal model is this much dearer one time in 20."""
+
+
+@dataclass(frozen=True, slots=True)
+class Errors:
+    false_positives: int
+    missed: int
+    cost: float
+    """In missed spam."""
+
+
+@dataclass(frozen=True, slots=True)
+class Contest:
+    action: str
+    """`tag` or `reject`."""
+    rival: str
+    cost_ratio: float
+    ham: int
+    spam: int
+    new: Errors
+    active: Errors
+    margin: float
+    """The excess cost that chance could explain."""
+
+    @property
+    def is_lost(self) -> bool:
+        return self.new.cost - self.active.cost > self.margin
+
+    def __str__(self) -> str:
+        doing, hit = ("Tagging", "flagged") if self.action == "tag" else ("Rejecting", "rejected")
+        new, active = self.new, self.active
+        return (
+            f"{doing} at cost ratio {self.cost_ratio:g}, on {self.ham:,} good messages and "
+            f"{self.spam:,} spam that neither was trained on: the new model {hit} "
+            f"{new.false_positives:,} good and missed {new.missed:,} spam (cost {new.cost:,.1f}); "
+            f"{self.rival} {hit} {active.false_positives:,} and missed {active.missed:,} "
+            f"(cost {active.cost:,.1f}). Chance explains a gap of up to {self.margin:,.1f}."
+        )
+
+
+def hold_contests(
+    new: Model, active: Model, rival: str, messages: Iterable[LabelledMessage], config: Config
+) -> list[Contest]:
+    """One for tagging, and one for rejecting if the new model would reject."""
+    choice, active_choice = new.choose(config.costs), active.choose(config.costs)
+    table = np.array(
+        [
+            (
+                message.is_spam,
+                *_actions(new, choice, message, config),
+                *_actions(active, active_choice, message, config),
+            )
+            for message in messages
+        ],
+        dtype=np.bool_,
+    ).reshape(-1, 5)
+    is_spam, tags, rejects, active_tags, active_rejects = table.T
+    if is_spam.all() or not is_spam.any():
+        return []
+    rounds = [("tag", choice.cost_ratio, tags, active_tags)]
+    if (ratio := choice.costs.reject_cost_ratio) is not None:
+        rounds.append(("reject", ratio, rejects, active_rejects))
+    return [
+        weigh(action, rival, Conditions(ratio, choice.spam_rate), is_spam, ours, theirs)
+        for action, ratio, ours, theirs in rounds
+    ]
+
+
+def weigh(
+    action: str, rival: str, conditions: Conditions, is_spam: Labels, new: Labels, active: Labels
+) -> Contest:
+    ham, spam = int((~is_spam).sum()), int(is_spam.sum())
+    # This mail's mix of the classes need not be the site's.
+    prices = np.where(is_spam, 1.0, conditions.slope * spam / ham)
+
+    def errors(flagged: Labels) -> Errors:
+        cost = float(prices[flagged != is_spam].sum())
+        return Errors(int((flagged & ~is_spam).sum()), int((~flagged & is_spam).sum()), cost)
+
+    # Between equals, each disagreement goes either way as by a coin: McNemar's test, with prices.
+    margin = STANDARD_ERRORS * math.sqrt((prices[new != active] ** 2).sum())
+    ratio = conditions.cost_ratio
+    return Contest(action, rival, ratio, ham, spam, errors(new), errors(active), margin)
+
+
+def _actions(
+    model: Model, choice: Choice, message: LabelledMessage, config: Config
+) -> tuple[bool, bool]:
+    found = assess(model, model.read(message.raw, config.limits), [choice])
+    return found.is_tagged, found.is_rejected
