@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from keyword import iskeyword
 from pathlib import Path
 from typing import NoReturn
 
@@ -22,9 +23,15 @@ COMMANDS = {
     "evaluate": "measure a model on labelled mail",
     "milter": "filter for Postfix or Sendmail",
     "proxy": "filter as an SMTP or LMTP proxy",
+    "spamd": "filter for spamc and Exim, in SpamAssassin's protocol",
+    "filter": "add the verdict to one message, from standard input to standard output",
     "learn": "record messages as spam or ham for the next retraining",
+    "corrections": "list or erase what is held from each user",
     "retrain": "train on the configured mail, and promote the model unless it is worse",
     "models": "list, show, activate, roll back and prune stored models",
+    "rules": "try the configured rules on the site's mail",
+    "import": "turn SpamAssassin's settings into a configuration",
+    "compare": "compare shadow verdicts with the old filter's, from the mailboxes",
     "doctor": "check the installation and say how to mend it",
     "reproduce": "run a paper's experiment on its corpus",
     "demo": "see the filter work, with no mail server and no corpus",
@@ -46,7 +53,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name == called:
-            module = importlib.import_module(f"ubefilter.cli.{name}")
+            module = importlib.import_module(f"ubefilter.cli.{name}{'_' * iskeyword(name)}")
             command.add_argument("--config", type=Path, metavar="FILE", help="TOML configuration")
             module.add_arguments(command)
             command.set_defaults(run=module.run)

@@ -12,7 +12,10 @@ from ubefilter.config.milter import MilterSettings
 from ubefilter.config.policy import PolicySettings
 from ubefilter.config.proxy import ProxySettings
 from ubefilter.config.retraining import RetrainingSettings
+from ubefilter.config.rules import Rule
 from ubefilter.config.section import Section, read_toml
+from ubefilter.config.senders import SendersSettings
+from ubefilter.config.spamd import SpamdSettings
 from ubefilter.config.training import TrainingSettings
 
 SYSTEM_CONFIG = Path("/etc/ubefilter/ubefilter.toml")
@@ -33,6 +36,9 @@ class Config(Section, frozen=True):
     milter: MilterSettings = MilterSettings()
     proxy: ProxySettings = ProxySettings()
     metrics: MetricsSettings = MetricsSettings()
+    spamd: SpamdSettings = SpamdSettings()
+    senders: SendersSettings = SendersSettings()
+    rules: tuple[Rule, ...] = ()
 
 
 def config_path(named: Path | None = None) -> Path | None:
