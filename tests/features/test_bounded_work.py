@@ -127,3 +127,8 @@ def test_text_files_attached_ahead_of_the_body_do_not_crowd_it_out():
     assert (
         read(multipart("mixed", *[file] * 5, "\nCheap pills")).content.text[:13] == "Cheap pills 1"
     )
+
+
+def test_a_long_run_of_look_alikes_before_a_russian_letter_is_passed_once():
+    run = "ı" * 400_000 + "б"
+    assert unmask(run) == run

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.features.text import normalised_prefix
 from ubefilter.message.headers import strip_subject_tags
-from ubefilter.message.html import read_html
-from ubefilter.message.html_limits import Allowance
 from ubefilter.message.mime import Message
 
 # Chosen lists, so that no filter's verdict and no mark of delivery or storage can count.
@@ -30,7 +28,6 @@ MAX_SUBJECT_CHARS = 200
 MAX_HIDDEN_CHARS = 500
 MAX_LINK_HOSTS = 20
 MAX_ATTACHMENTS = 10
-MAX_TEXT_PARTS = 20
 # With less visible text than this, the alternative that clients pass over is worth a look.
 SCANT_CHARS = 200
 
@@ -93,21 +90,17 @@ def _headers(
 def _body(message: Message, length: int) -> tuple[str, str, str]:
     """The visible text, the hidden text, and text that holds the links."""
     text, hidden, links, passed_over = "", [], [], []
-    allowance = Allowance()
-    for part in message.texts[:MAX_TEXT_PARTS]:
+    for page in message.pages:
         if len(text) >= length:
             break
-        if not part.is_shown:
-            passed_over.append(part.text)
+        if not page.is_shown:
+            passed_over.append(page.visible)
             continue
-        visible = part.text
-        if part.is_html:
-            page = read_html(part.text, allowance)
-            visible = page.visible
-            hidden.append(page.hidden)
-            links += page.links
+        hidden.append(page.hidden)
+        links += page.links
         # An mbox may have quoted these lines, and not every reader can undo that.
-        text = f"{text} {normalised_prefix(visible.replace('>From ', 'From '), length)}".strip()
+        visible = page.visible.replace(">From ", "From ")
+        text = f"{text} {normalised_prefix(visible, length)}".strip()
     if len(text) < SCANT_CHARS:
         hidden += passed_over
     text = text[:length]

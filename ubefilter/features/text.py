@@ -20,8 +20,8 @@ _LOOK_ALIKES = {
 _TO_LATIN = str.maketrans("".join(_LOOK_ALIKES), "".join(_LOOK_ALIKES.values()))
 _ALIKE = f"[{''.join(_LOOK_ALIKES)}]"
 _OWN_SCRIPT = "[\u0370-\u058f]"
-# Only runs made wholly of look-alikes, so that real Russian and Greek words stay as they are.
-_DISGUISED = re.compile(f"{_ALIKE}(?<!{_OWN_SCRIPT}.){_ALIKE}*+(?!{_OWN_SCRIPT})")
+# A run is taken even if the group then spares it. To fail there would try each of its tails.
+_LOOK_ALIKE_RUN = re.compile(f"{_ALIKE}(?<!{_OWN_SCRIPT}.){_ALIKE}*+({_OWN_SCRIPT})?")
 # A piece takes along the marks and Hangul vowels and finals that belong to its last letter.
 _PIECE = re.compile(r".{1,60}[\W\u1160-\u11ff]{0,20}", re.DOTALL)
 
@@ -33,7 +33,8 @@ def unmask(text: str) -> str:
     text = _INVISIBLE.sub("", _normalise("NFKD", text))
     if text.isascii():
         return text
-    text = _DISGUISED.sub(lambda run: run[0].translate(_TO_LATIN), text)
+    # Only runs made wholly of look-alikes, so that real Russian and Greek words stay as they are.
+    text = _LOOK_ALIKE_RUN.sub(lambda run: run[0] if run[1] else run[0].translate(_TO_LATIN), text)
     return _normalise("NFC", text)
 
 

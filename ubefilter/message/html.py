@@ -13,9 +13,14 @@ _NEVER_SHOWN = ["style", "script", "title", "iframe", "noembed", "noframes", "da
 
 @dataclass(frozen=True, slots=True)
 class Page:
+    """One text part, as a client would show it. White space is left as it came."""
+
     visible: str
     hidden: str
     links: list[str]
+    """The targets of HTML links and images. A link that is written out stays in the text."""
+    is_shown: bool = True
+    """False for a part that most clients pass over, such as the plain twin of an HTML part."""
 
 
 def read_html(html: str, allowance: Allowance) -> Page:

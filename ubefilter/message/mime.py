@@ -7,12 +7,15 @@ limit, and keep whatever was read of a broken message. Only text is ever decoded
 import binascii
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from urllib.parse import unquote
 
 from ubefilter.config.limits import Limits
 from ubefilter.message.charsets import decode
 from ubefilter.message.headers import decode_base64, decode_value, split_part
+from ubefilter.message.html import Page, read_html
+from ubefilter.message.html_limits import Allowance
 
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 
@@ -48,13 +51,24 @@ class Attachment:
     file_name: str
 
 
-@dataclass(slots=True)
+@dataclass
 class Message:
     fields: list[tuple[bytes, bytes]]
     charset: str = ""
     """That of the first text part, which raw 8-bit header values usually share."""
     texts: list[TextPart] = field(default_factory=list)
     attachments: list[Attachment] = field(default_factory=list)
+
+    @cached_property
+    def pages(self) -> list[Page]:
+        """Each text part that any client might show: the shown ones first, each kind in order."""
+        allowance = Allowance()
+        return [
+            replace(read_html(part.text, allowance), is_shown=part.is_shown)
+            if part.is_html
+            else Page(part.text, "", [], part.is_shown)
+            for part in sorted(self.texts, key=lambda part: not part.is_shown)
+        ]
 
     @property
     def gtube(self) -> bool:
