@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 from sklearn.svm import SVC
+from sklearn.utils.estimator_checks import check_estimator
 
 from ubefilter.learners.base import LinearLearner
 from ubefilter.learners.c45 import C45
@@ -136,3 +137,28 @@ def test_bad_input_is_refused(estimator):
         clone(estimator).fit(X, y, -np.ones(len(y)))
     with pytest.raises(ValueError, match="features"):
         clone(estimator).fit(X, y).predict(X[:, :5])
+
+
+def unlike_copies(reason):
+    forms = ("dense", "sparse")
+    return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in forms}
+
+
+# The checks of scikit-learn that an estimator fails on purpose, and why.
+EXCEPTIONS = {
+    LinearSVM: unlike_copies("liblinear stops at a tolerance far above the check's 1e-7"),
+    NgramSVM: unlike_copies("columns are scaled by counts of messages, whatever their weights"),
+    Threshold: unlike_copies("copies of a row can fall into different folds"),
+    Weighting: unlike_copies("the weights are rescaled to sum to the number of rows"),
+    MetaCost: unlike_copies("a bootstrap sample has as many rows as the training set"),
+    GASVM: unlike_copies("the search splits the rows at random")
+    | {"check_parameters_default_constructible": "two defaults are frozen dataclasses"},
+}
+WRAPPERS = [Threshold(NaiveBayes()), Weighting(NaiveBayes()), MetaCost(NaiveBayes(), bags=2)]
+
+
+# It warns of each check that needs pandas or the array API.
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("estimator", [*LEARNERS, NgramSVM(), COMPOUNDS[0], *WRAPPERS], ids=repr)
+def test_it_passes_scikit_learns_own_checks(estimator):
+    check_estimator(estimator, expected_failed_checks=EXCEPTIONS.get(type(estimator)))

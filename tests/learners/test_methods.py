@@ -8,13 +8,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 from ubefilter.learners.c45 import C45
-from ubefilter.learners.metacost import MetaCost, relabel
+from ubefilter.learners.metacost import MetaCost, metacost_sweep, relabel
 from ubefilter.learners.naive_bayes import NaiveBayes
 from ubefilter.learners.ratios import COST_RATIOS, ratio_code
 from ubefilter.learners.svm import LinearSVM
-from ubefilter.learners.sweep import metacost_sweep, weighting_sweep
 from ubefilter.learners.threshold import Threshold, cheapest_threshold, held_out_scores
-from ubefilter.learners.weighting import Weighting, cost_weights
+from ubefilter.learners.weighting import Weighting, cost_weights, weighting_sweep
 
 _random = np.random.default_rng(0)
 y = (_random.random(400) < 0.4).astype(int)

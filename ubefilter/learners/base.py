@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 # Neither SciPy nor scikit-learn ships types.
@@ -26,7 +27,10 @@ def read_labels(y: ArrayLike) -> tuple[NDArray[Any], Flags]:
     labels = np.asarray(y)
     classes = np.unique(labels)
     if len(classes) > 2:
-        raise ValueError(f"y has {len(classes)} labels; give one for ham and one for spam.")
+        raise ValueError(
+            f"Only binary classification is supported. y has {len(classes)} labels; "
+            "give one for ham and one for spam."
+        )
     if len(classes) == 1:
         known = classes[0] in (0, 1)
         classes = np.array([0, 1], dtype=labels.dtype) if known else classes.repeat(2)
@@ -43,6 +47,7 @@ class Learner(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         X, y = validate_data(self, X, y, accept_sparse="csr")
+        check_classification_targets(y)
         self.classes_, spam = read_labels(y)
         weights = _read_weights(sample_weight, len(spam))
         if not weights.all():
@@ -53,12 +58,15 @@ class Learner(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: Matrix) -> Floats:
         """Higher is spammier, and above zero is spam."""
-        check_is_fitted(self)
-        return self._decide(validate_data(self, X, accept_sparse="csr", reset=False))
+        return self._decide(self._checked(X))
 
     def predict(self, X: Matrix) -> NDArray[Any]:
         spam = self.decision_function(X) > 0
         return self.classes_.take(spam.astype(np.intp))
+
+    def _checked(self, X: Matrix) -> Matrix:
+        check_is_fitted(self)
+        return validate_data(self, X, accept_sparse="csr", reset=False)
 
     def _learn(self, X: Matrix, spam: Flags, weights: Floats) -> None:
         raise NotImplementedError

@@ -1,7 +1,7 @@
 """Kernels with a scaling factor for each feature, and the SVM that decides with one."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from scipy import sparse
@@ -98,9 +98,16 @@ class KernelSVM(Learner):
     def _kernel(self) -> Kernel:
         return Kernel(self.kernel, self.degree, self.gamma_, self.coef0)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags
+
 
 def _log1p(X: Matrix) -> Floats:
     values = np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
     if values.min() < 0:
-        raise ValueError("X has negative values; give counts or frequencies.")
+        raise ValueError(
+            "Negative values in data passed as X; give counts or frequencies."
+        )
     return np.log1p(values)

@@ -1,8 +1,11 @@
 """Domingos's MetaCost: give each message its cheapest label under a bag of models, and retrain."""
 
-import numpy as np
+from collections.abc import Iterable
 
-from ubefilter.learners.base import Estimator, Flags, Floats, Matrix
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ubefilter.learners.base import Estimator, Flags, Floats, Matrix, read_labels
 from ubefilter.learners.ratios import check_ratio
 from ubefilter.learners.wrapper import Retrainer, fit_copy, spam_probability
 
@@ -45,3 +48,29 @@ class MetaCost(Retrainer):
     def _learn(self, X: Matrix, spam: Flags, weights: Floats) -> None:
         bagged = bagged_probability(self.estimator, X, spam, weights, self.bags, self.random_state)
         self.estimator_ = fit_copy(self.estimator, X, relabel(bagged, self.cost_ratio), weights)
+
+
+def metacost_sweep(
+    estimator: Estimator,
+    X: Matrix,
+    y: ArrayLike,
+    cost_ratios: Iterable[float],
+    seed: int,
+    bags: int = 10,
+) -> list[Estimator]:
+    """What `MetaCost` would hold as `estimator_` at each ratio.
+
+    One bag serves every ratio, and ratios that relabel alike get the very same object.
+    """
+    _, spam = read_labels(y)
+    ones = np.ones(len(spam))
+    probability = bagged_probability(estimator, X, spam, ones, bags, seed)
+    fits: dict[bytes, Estimator] = {}
+    sweep = []
+    for ratio in cost_ratios:
+        labels = relabel(probability, ratio)
+        key = labels.tobytes()
+        if key not in fits:
+            fits[key] = fit_copy(estimator, X, labels, ones)
+        sweep.append(fits[key])
+    return sweep

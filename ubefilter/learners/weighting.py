@@ -1,8 +1,11 @@
 """The Weighting method: train with each message weighted by the cost of getting it wrong."""
 
-import numpy as np
+from collections.abc import Iterable
 
-from ubefilter.learners.base import Estimator, Flags, Floats, Matrix
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ubefilter.learners.base import Estimator, Flags, Floats, Matrix, read_labels
 from ubefilter.learners.ratios import check_ratio
 from ubefilter.learners.wrapper import Retrainer, fit_copy
 
@@ -27,3 +30,12 @@ class Weighting(Retrainer):
     def _learn(self, X: Matrix, spam: Flags, weights: Floats) -> None:
         weights = cost_weights(spam, weights, self.cost_ratio)
         self.estimator_ = fit_copy(self.estimator, X, spam, weights)
+
+
+def weighting_sweep(
+    estimator: Estimator, X: Matrix, y: ArrayLike, cost_ratios: Iterable[float]
+) -> list[Estimator]:
+    """What `Weighting` would hold as `estimator_` at each ratio."""
+    _, spam = read_labels(y)
+    ones = np.ones(len(spam))
+    return [fit_copy(estimator, X, spam, cost_weights(spam, ones, ratio)) for ratio in cost_ratios]

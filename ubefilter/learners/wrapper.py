@@ -45,7 +45,8 @@ class Retrainer(Learner):
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Matrix) -> Floats:
-        return both_classes(spam_probability(self.estimator_, X))
+        rows = self._checked(X)
+        return both_classes(spam_probability(self.estimator_, rows))
 
     def _decide(self, X: Matrix) -> Floats:
         return spamminess(self.estimator_, X)

@@ -10,9 +10,10 @@ from sklearn.base import clone
 from sklearn.preprocessing import normalize
 
 from ubefilter.learners.base import Estimator, Floats, Indices, Matrix
+from ubefilter.learners.metacost import metacost_sweep
 from ubefilter.learners.rocchio import Rocchio
-from ubefilter.learners.sweep import metacost_sweep, weighting_sweep
 from ubefilter.learners.terms import top_terms
+from ubefilter.learners.weighting import weighting_sweep
 from ubefilter.model.model import Variant
 from ubefilter.trainer.corpus import Vectors
 from ubefilter.trainer.export import export
