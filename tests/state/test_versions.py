@@ -133,7 +133,9 @@ def test_a_second_run_is_refused_while_the_lock_is_held(config, versions, conten
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(b"{", "damaged"), (b'{"format": 2, "notes": 1}', "newer")]
+    ("content", "cause"),
+    [(b"{", "damaged"), (b'{"format": 2, "notes": 1}', "newer"), (b'{"a":' * 100_000, "damaged")],
+    ids=["cut", "newer", "nested"],
 )
 def test_a_history_that_we_cannot_read_is_a_clear_error(config, versions, contents, content, cause):
     active = promote(versions, contents[0])

@@ -62,7 +62,8 @@ def run(args: argparse.Namespace) -> int:
     versions = ModelVersions(config)
     match args.action:
         case "show":
-            _show(versions, _find(versions, args.model) if args.model else model_path(config), args)
+            path = _find(versions, args.model) if args.model else model_path(config)
+            _show(versions, path, config, args)
         case "activate":
             _activate(versions, _find(versions, args.model))
         case "rollback":
@@ -131,13 +132,14 @@ def _list(versions: ModelVersions, config: Config, args: argparse.Namespace) -> 
         print(f"No stored model is active; commands use {model_path(config)}.")
 
 
-def _show(versions: ModelVersions, path: Path, args: argparse.Namespace) -> None:
+def _show(versions: ModelVersions, path: Path, config: Config, args: argparse.Namespace) -> None:
     model = load_model(path)
+    choice = model.choose(config.costs)
     facts = _facts(versions, versions.history(), model.id, Path(os.path.realpath(path)))
     if args.json:
-        print(json.dumps(as_json(model) | facts | {"created": model.created}, default=str))
+        print(json.dumps(as_json(model, choice) | facts | {"created": model.created}, default=str))
         return
-    print(*describe(model), "", sep="\n")
+    print(*describe(model, choice), "", sep="\n")
     print(f"File: {facts['path']}{' (active)' if facts['active'] else ''}")
     print(f"Written: {_date(model.created)}")
     if facts["report"]:

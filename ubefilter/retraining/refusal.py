@@ -29,7 +29,7 @@ def _inputs(config: Config, incumbent: Incumbent, mail: SiteMail) -> str:
 def recall(config: Config, incumbent: Incumbent, mail: SiteMail) -> Decision | None:
     try:
         last = msgspec.json.decode((config.state_dir / _FILE).read_bytes(), type=_Refusal)
-    except (OSError, ValueError):
+    except (OSError, ValueError, RecursionError):
         return None
     return last.decision if last.inputs == _inputs(config, incumbent, mail) else None
 

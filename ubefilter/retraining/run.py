@@ -46,7 +46,8 @@ class Retraining:
             settings, recipe = self.config.training, site_recipe(self.config)
             with training_workers(settings) as workers:
                 gate = self._read(mail, load_incumbent(self.config), recipe.features)
-                costs = overlay(recipe.costs, self.config.costs)
+                # Never the site's [costs]: a key in the model would outlive its deletion there.
+                costs = recipe.costs
                 if mail.flagged:
                     # Most spam may have been left out, but it is no rarer for that.
                     costs = overlay(Costs(spam_rate=mail.spam_rate), costs)
@@ -56,7 +57,8 @@ class Retraining:
             decision = self._decide(gate, model, is_refit=False)
             if self.dry_run:
                 return decision
-            candidate = Candidate(content, mail.labels, _report(outcome, model), False)
+            as_served = replace(model, costs=overlay(model.costs, self.config.costs))
+            candidate = Candidate(content, mail.labels, _report(outcome, as_served), False)
             return store_and_promote(self.config, gate.incumbent, candidate, decision)
 
     def quick(self) -> Decision:

@@ -54,7 +54,7 @@ def read_history(path: Path) -> History:
         return msgspec.json.decode(content, type=History)
     except FileNotFoundError:
         return History()
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise UbefilterError(
             f"{path} is damaged ({error}).\n"
             "Remove it: the models stay, and only their notes and the order for rollback are lost."
