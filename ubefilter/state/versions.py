@@ -4,7 +4,6 @@ The link alone is the truth. It only ever changes by one rename, to a file that 
 on disk and has been loaded, so no crash or full disk can leave the site without a working model.
 """
 
-import fcntl
 import os
 import re
 import time
@@ -16,11 +15,12 @@ import msgspec
 
 from ubefilter.config.site import Config
 from ubefilter.errors import UbefilterError
-from ubefilter.files import sync_folder
+from ubefilter.files import drafted, sync_folder
 from ubefilter.model.file import load_model
 from ubefilter.model.locate import ACTIVE, starter_path
 from ubefilter.state.directory import make_state_dir, open_owned
 from ubefilter.state.history import ID_PATTERN, History, Note, read_history
+from ubefilter.state.locks import locked
 
 DEFAULT_KEEP = 10
 LOCK_WAIT_SECONDS = 5.0
@@ -82,15 +82,17 @@ class ModelVersions:
         if self._locked:
             yield
             return
-        descriptor = self._take_lock()
-        self._locked = True
-        try:
-            yield
-        finally:
-            self._locked = False
-            # Closing would not do: a child that was forked meanwhile shares the lock.
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-            os.close(descriptor)
+        with locked(self._open_lock(), LOCK_WAIT_SECONDS) as is_ours:
+            if not is_ours:
+                raise UbefilterError(
+                    f"another ubefilter is retraining or changing the models in {self._state_dir}."
+                    "\nTry again when it has finished."
+                )
+            self._locked = True
+            try:
+                yield
+            finally:
+                self._locked = False
 
     def store(
         self,
@@ -179,6 +181,10 @@ class ModelVersions:
         with self.lock(), self._writing():
             history = self.history()
             in_use = {os.path.realpath(path) for path in (self._link, self._pinned) if path}
+            if self._pinned is not None:
+                # The configuration may name a copy, whose record here says how it was made.
+                with suppress(UbefilterError):
+                    in_use.add(os.path.realpath(self.path(load_model(self._pinned).id)))
             removed = [i for i in unwanted if os.path.realpath(self.path(i)) not in in_use]
             for model_id in removed:
                 self.report_path(model_id).unlink(missing_ok=True)
@@ -228,16 +234,9 @@ class ModelVersions:
         # One name will do under the lock, and so a killed run's leftover is cleared by the next.
         draft = self._folder / ".draft"
         draft.unlink(missing_ok=True)
-        try:
-            descriptor = open_owned(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
-            with os.fdopen(descriptor, "wb") as stream:
-                stream.write(content)
-                stream.flush()
-                os.fsync(descriptor)
+        with drafted(draft, content, lambda path, flags: open_owned(path, flags, mode)):
             yield draft
-            sync_folder(self._folder)
-        finally:
-            draft.unlink(missing_ok=True)
+        sync_folder(self._folder)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -249,7 +248,7 @@ class ModelVersions:
                 "Check the free space there, and run this as the service's user or as root."
             ) from error
 
-    def _take_lock(self) -> int:
+    def _open_lock(self) -> int:
         make_state_dir(self._state_dir)
         with self._writing():
             # A model holds words from the site's mail. Mail users may pass through the state
@@ -258,19 +257,7 @@ class ModelVersions:
             mode = 0o700 | readers | readers >> 2
             self._folder.mkdir(mode, exist_ok=True)
             os.close(open_owned(self._folder, os.O_RDONLY | os.O_DIRECTORY, mode))
-            descriptor = open_owned(self._folder / ".lock", os.O_RDWR | os.O_CREAT, 0o600)
-        deadline = time.monotonic() + LOCK_WAIT_SECONDS
-        while True:
-            with suppress(BlockingIOError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                return descriptor
-            if time.monotonic() > deadline:
-                os.close(descriptor)
-                raise UbefilterError(
-                    f"another ubefilter is retraining or changing the models in {self._state_dir}."
-                    "\nTry again when it has finished."
-                )
-            time.sleep(0.05)
+            return open_owned(self._folder / ".lock", os.O_RDWR | os.O_CREAT, 0o600)
 
 
 def _loads(path: Path) -> bool:
