@@ -108,6 +108,6 @@ def _log1p(X: Matrix) -> Floats:
     values = np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
     if values.min() < 0:
         raise ValueError(
-            "Negative values in data passed as X; give counts or frequencies."
+            "Negative values in data. Give counts or frequencies, never negative."
         )
     return np.log1p(values)
