@@ -25,6 +25,7 @@ ACCOUNTS = {
     "dovecot": 61904,
     "dovenull": 61905,
     "vmail": 61906,
+    "Debian-exim": 61907,
 }
 """User and group ids. The names exist only inside a server's namespace."""
 

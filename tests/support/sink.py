@@ -183,7 +183,7 @@ class _Dialogue:
         groups = [[rcpt] for rcpt in self.rcpts] if self.sink.lmtp else [self.rcpts]
         for group in groups:
             reply = self.decide("END", _address(group[0]), "250 2.0.0 taken by the sink")
-            if reply.startswith("2"):
+            if reply.startswith("250"):
                 taken = Delivery(self.mail, tuple(group), message, self.xforward, self.encrypted)
                 self.sink.record(taken)
             self.send(reply)

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from itertools import count
 
 from ubefilter.model.model import REQUIRED
-from ubefilter.policy.verdict import Action, Reason, Verdict
+from ubefilter.policy.verdict import GTUBE_SCORE, Action, Reason, Verdict
 
 SECONDS_BOUNDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0)
 SCORE_BOUNDS = (
@@ -33,6 +33,7 @@ VERDICTS = {(action, reason): next(_places) for action in Action for reason in R
 SECONDS = [next(_places) for _ in range(len(SECONDS_BOUNDS) + 1)]
 SCORES = [next(_places) for _ in range(len(SCORE_BOUNDS) + 1)]
 SECONDS_SUM = next(_places)
+SCORES_SUM = next(_places)
 WITHHELD = next(_places)
 DOWNSTREAM_FAULTS = next(_places)
 FLAGGED = next(_places)
@@ -57,6 +58,7 @@ class Counters:
             values[WITHHELD] += 1
         if verdict.vertex is not None and verdict.score is not None:
             values[SCORES[bisect_left(SCORE_BOUNDS, verdict.score)]] += 1
+            values[SCORES_SUM] += min(max(verdict.score, -GTUBE_SCORE), GTUBE_SCORE)
             values[FLAGGED] += verdict.score >= REQUIRED
             values[FLAGGED_IF_HAM] += verdict.vertex.estimate.fp_rate
             values[FLAGGED_IF_SPAM] += verdict.vertex.estimate.tp_rate

@@ -111,12 +111,14 @@ def _mail_metrics(totals: list[float]) -> Iterator[Metric]:
         _buckets(totals, counters.SECONDS, counters.SECONDS_BOUNDS),
         totals[counters.SECONDS_SUM],
     )
-    # A histogram with negative values has no sum, and the library then leaves out the count too.
-    yield HistogramMetricFamily(
-        "ubefilter_score",
-        "Scores of the messages judged on their content.",
-        _buckets(totals, counters.SCORES, counters.SCORE_BOUNDS),
+    buckets = _buckets(totals, counters.SCORES, counters.SCORE_BOUNDS)
+    scores = HistogramMetricFamily(
+        "ubefilter_score", "Scores of the messages judged on their content.", buckets
     )
+    # The library leaves these out if a bucket is negative, and some collectors then drop it all.
+    scores.add_sample("ubefilter_score_count", {}, buckets[-1][1])
+    scores.add_sample("ubefilter_score_sum", {}, totals[counters.SCORES_SUM])
+    yield scores
 
 
 def _buckets(

@@ -44,7 +44,8 @@ class Service:
 def supervise(service: Service) -> None:
     """Serve until SIGTERM or SIGINT."""
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    with suppress(OSError, ValueError):  # a hardened unit forbids it, and sets the limit itself
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     _Supervisor(service).run()
 
 

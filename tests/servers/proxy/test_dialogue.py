@@ -150,3 +150,8 @@ def test_mail_to_be_quarantined_is_delivered_tagged_since_there_is_no_queue(reje
         assert send(proxy.port, GTUBE).startswith("250")
         assert "would=quarantine" in proxy.log()
     assert b"X-Spam-Flag: YES" in sink.deliveries[0].data
+
+
+@pytest.mark.parametrize("verb", ["\x1b[2J", "NO\r250", "WHAT"])
+def test_an_unknown_verb_is_not_echoed(client, verb):
+    assert client.command(verb) == "500 5.5.2 Command not recognized"

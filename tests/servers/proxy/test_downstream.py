@@ -22,7 +22,16 @@ def at(stage, reply, argument=""):
 @pytest.mark.parametrize("stage", ["MAIL", "RCPT", "DATA", "END"])
 @pytest.mark.parametrize(
     "fault",
-    [DIE, "421 4.3.0 going down", "gibberish", "530 5.7.0 log in first", "503 eh?", "334 x"],
+    [
+        DIE,
+        "421 4.3.0 down",
+        "gibberish",
+        "530 5.7.0 log in",
+        "503 eh?",
+        "334 x",
+        "221 bye",
+        "220 hi",
+    ],
 )
 def test_sender_gets_451_when_the_downstream_fails_and_can_then_try_again(
     client, sink, stage, fault

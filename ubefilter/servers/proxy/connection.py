@@ -69,6 +69,12 @@ class Connection(SMTP):
         self._writer.write(b"".join(map(bytes, answers)))
         await self._writer.drain()
 
+    async def push(self, status: str | bytes) -> None:
+        """aiosmtpd's own replies, of which one would quote the client's bytes."""
+        if isinstance(status, str) and status.startswith('500 Error: command "'):
+            status = str(replies.UNKNOWN_COMMAND)
+        await super().push(status)  # type: ignore[type-var]
+
     def hang_up(self, farewell: Reply | None) -> None:
         if isinstance(self.transport, asyncio.Transport):
             if farewell and not self.transport.is_closing():
@@ -83,10 +89,12 @@ class Connection(SMTP):
         reader = DataReader()
         deadline = time.monotonic() + self._timeout_duration
         while reader.rest is None:
-            self.restart_clock(max(min(deadline - time.monotonic(), self._timeout_duration), 0.001))
+            self.restart_clock(max(deadline - time.monotonic(), 0.001))
             if not (block := await self._reader.read(sys.maxsize)):
                 raise ConnectionResetError
-            deadline += len(block) / MIN_BYTES_PER_SECOND
+            # A quick start earns no time for a trickle afterwards.
+            earned = deadline + len(block) / MIN_BYTES_PER_SECOND
+            deadline = min(earned, time.monotonic() + self._timeout_duration)
             spool.append(reader.feed(block))
         self.hold_clock()
         # The last read emptied the buffer, so pipelined commands go back in their order.

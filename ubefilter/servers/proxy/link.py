@@ -63,7 +63,7 @@ class Link(asyncio.Protocol):
         lines = [line[4:510].translate(_PRINTABLE) for line in found[0].splitlines()]
         reply = Reply(int(found[1]), b"\n".join(lines).decode())
         del self._unread[: found.end()]
-        if reply.code == 421:
+        if reply.code in (221, 421):
             raise HungUp(f"it said {reply}")
         self.had_refusal |= reply.code >= 400
         return reply

@@ -137,6 +137,6 @@ class Relay:
 
 
 def _checked(reply: Reply) -> Reply:
-    if reply.code in _OUR_FAULT or 300 <= reply.code < 400:
+    if reply.code in _OUR_FAULT or (reply.code < 400 and not reply.ok):
         raise DownstreamFault(f"it said {reply}")
     return reply

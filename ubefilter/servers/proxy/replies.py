@@ -11,7 +11,8 @@ class Reply:
 
     @property
     def ok(self) -> bool:
-        return self.code < 300
+        """Not any 2xx: a 220 greets and a 221 says goodbye, and neither takes a message."""
+        return 250 <= self.code < 260
 
     @property
     def permanent(self) -> bool:
@@ -57,6 +58,7 @@ NO_STORAGE = Reply(452, "4.3.1 Out of storage; try again later")
 TOO_MANY_RECIPIENTS = Reply(452, "4.5.3 Too many recipients; send to this one separately")
 
 LMTP_FORBIDDEN = Reply(500, "5.5.1 LMTP is for trusted peers only")
+UNKNOWN_COMMAND = Reply(500, "5.5.2 Command not recognized")
 BAD_SYNTAX = Reply(501, "5.5.4 Syntax error in the arguments")
 NO_TLS = Reply(502, "5.5.1 STARTTLS is not available")
 NEED_HELLO = Reply(503, "5.5.1 Send EHLO first")
