@@ -50,6 +50,14 @@ def _ascii_label(label: str) -> str:
     return f"xn--{label.encode('punycode').decode()}"
 
 
+def split_address(address: str) -> tuple[str, str]:
+    """The local part and the domain, in canonical form."""
+    local, at, domain = address.strip("<> ").lower().rpartition("@")
+    if not at:  # RFC 5321 4.1.1.3: <Postmaster> needs no domain.
+        local, domain = domain, ""
+    return local.strip('"'), canonical_domain(domain[-MAX_DOMAIN_LENGTH:])
+
+
 def parse_address_pattern(entry: str) -> str:
     """One of `user@domain`, `user@`, `domain` and `.domain`, in canonical form."""
     local, at, domain = entry.strip().lower().rpartition("@")

@@ -10,6 +10,7 @@ from ubefilter.config.section import Section
 RejectAction = Literal["reject", "quarantine", "tag"]
 
 MAX_SUBJECT_TAG = 40
+DELIMITERS = "+-_.=!#$%&'*/?^`{|}~"
 
 
 class RecipientRule(Section, frozen=True):
@@ -36,6 +37,8 @@ class PolicySettings(Section, frozen=True):
     """What happens to mail past the rejecting point, or on the deny list."""
     dry_run: bool = False
     """Only tag, and log what would have been rejected or quarantined."""
+    shadow: bool = False
+    """Run beside another filter: change no delivery, and record the verdict under another name."""
     on_error: Literal["accept", "defer"] = "accept"
     """After an internal error: let the message through, marked, or answer 451."""
     subject_tag: str | None = None
@@ -44,12 +47,18 @@ class PolicySettings(Section, frozen=True):
     """Clients whose mail passes unscored and unmarked, like that of authenticated ones."""
     exempt_recipients: tuple[str, ...] = ("postmaster", "abuse")
     """Recipients whose mail is not filtered."""
+    recipient_delimiter: str = "+"
+    """Each of these characters starts an address's extension, as in Postfix. It may be empty."""
     allow: tuple[str, ...] = ()
-    """Networks and senders whose mail is accepted. A sender must be authenticated."""
+    """Networks and senders whose mail is accepted. A sender must be verified."""
+    allow_unverified: tuple[str, ...] = ()
+    """Senders whose mail is accepted without proof, although anyone can forge their address."""
     deny: tuple[str, ...] = ()
     """Networks and senders whose mail gets `reject_action`."""
     allow_files: tuple[Path, ...] = ()
     """Files of more `allow` entries, one a line."""
+    allow_unverified_files: tuple[Path, ...] = ()
+    """Files of more `allow_unverified` entries, one a line."""
     deny_files: tuple[Path, ...] = ()
     """Files of more `deny` entries, one a line."""
     trusted_authserv_ids: tuple[str, ...] = ()
@@ -70,7 +79,12 @@ class PolicySettings(Section, frozen=True):
             parse_network(entry)
         for entry in self.exempt_recipients:
             parse_address_pattern(entry)
-        for entry in self.allow + self.deny:
+        if not set(self.recipient_delimiter) <= set(DELIMITERS):
+            raise ValueError(
+                f"recipient_delimiter can hold only characters of {DELIMITERS}, such as "
+                '"+" or "+-". For addresses without extensions, write "".'
+            )
+        for entry in self.allow + self.allow_unverified + self.deny:
             parse_list_entry(entry)
         ruled: set[str] = set()
         for rule in self.recipients:

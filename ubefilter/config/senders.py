@@ -4,4 +4,5 @@ from ubefilter.config.section import Section
 
 
 class SendersSettings(Section, frozen=True):
-    pass
+    verify: bool = False
+    """Check SPF, DKIM and DMARC here, where no trusted host has. This asks DNS."""

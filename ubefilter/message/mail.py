@@ -13,6 +13,8 @@ class Envelope(Struct, frozen=True):
     queue_id: str = ""
     helo: str | None = None
     """The name that the client greeted with, which SPF checks for a bounce."""
+    truncated: bool = False
+    """Only the start of the message was kept, so no signature can be checked."""
 
 
 class Mail(Struct, frozen=True):

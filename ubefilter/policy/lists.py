@@ -2,85 +2,109 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 
-from ubefilter.config.patterns import Network, canonical_domain, parse_list_entry
-from ubefilter.config.policy import PolicySettings
+from ubefilter.config.patterns import Network, parse_list_entry
 from ubefilter.config.section import read_text
+from ubefilter.config.site import Config
 from ubefilter.errors import UbefilterError
 from ubefilter.message.mail import Envelope
-from ubefilter.policy.authentication import has_aligned_pass
-from ubefilter.policy.headers import field_values
-from ubefilter.policy.matching import NetworkTable, address_patterns, split_address
+from ubefilter.policy.matching import NetworkTable, address_patterns
 from ubefilter.policy.verdict import Reason
+from ubefilter.senders.sender import Sender
 
-MAX_FROM_LENGTH = 2000
+
+class _List(Enum):
+    ALLOW = "allow"
+    ALLOW_UNVERIFIED = "allow_unverified"
+    DENY = "deny"
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    """What the lists say of one message."""
+
+    reason: Reason | None = None
+    entry: str | None = None
+    note: str | None = None
+    """Why an allow entry that matched does not count."""
+
+
+_UNLISTED = Listed()
 
 
 class AccessLists:
     """Among networks, and among senders, the most specific entry wins. Between them, allow does."""
 
-    def __init__(self, policy: PolicySettings) -> None:
+    def __init__(self, config: Config) -> None:
+        policy = config.policy
+        self._delimiters = policy.recipient_delimiter
         allowed = set(_entries(policy.allow, policy.allow_files))
+        unverified = set(_entries(policy.allow_unverified, policy.allow_unverified_files))
         denied = set(_entries(policy.deny, policy.deny_files))
-        if both := allowed & denied:
+        if both := (allowed | unverified) & denied:
             raise UbefilterError(
                 f"{min(map(str, both))} is on both the allow and the deny list. Remove it from one."
             )
-        self._trusted_ids = {canonical_domain(host.strip()) for host in policy.trusted_authserv_ids}
-        senders = [entry for entry in allowed if isinstance(entry, str)]
-        if senders and not self._trusted_ids:
+        to_prove = [entry for entry in allowed - unverified if isinstance(entry, str)]
+        if to_prove and not (policy.trusted_authserv_ids or config.senders.verify):
             raise UbefilterError(
-                f"the allow list names the sender {min(senders)}, but anyone can forge that. Set "
-                "policy.trusted_authserv_ids to the host that checks DKIM or SPF for you."
+                f"the allow list names the sender {min(to_prove)}, but anyone can forge that. Set "
+                "senders.verify = true, or policy.trusted_authserv_ids to the host that checks "
+                "DKIM or SPF for you. To do without proof, move it to policy.allow_unverified."
             )
-        entries = {entry: entry in allowed for entry in allowed | denied}
-        self._senders = {key: allow for key, allow in entries.items() if isinstance(key, str)}
+        lists = (
+            dict.fromkeys(allowed, _List.ALLOW)
+            | dict.fromkeys(unverified, _List.ALLOW_UNVERIFIED)
+            | dict.fromkeys(denied, _List.DENY)
+        )
+        self._senders = {entry: kind for entry, kind in lists.items() if isinstance(entry, str)}
         self._networks = NetworkTable(
-            {key: allow for key, allow in entries.items() if not isinstance(key, str)}
+            {entry: (entry, kind) for entry, kind in lists.items() if not isinstance(entry, str)}
         )
 
-    def find(self, raw: bytes, envelope: Envelope) -> Reason | None:
-        network = self._networks.find(envelope.client_address)
-        if network:
-            return Reason.ALLOWED_NETWORK
-        sender = self._find_sender(raw, envelope) if self._senders else None
-        if sender is not None:
-            return Reason.ALLOWED_SENDER if sender else Reason.DENIED_SENDER
-        return None if network is None else Reason.DENIED_NETWORK
+    def find(self, envelope: Envelope, sender: Sender) -> Listed:
+        network, kind = self._networks.find(envelope.client_address) or (None, None)
+        if network and kind is not _List.DENY:
+            return Listed(Reason.ALLOWED_NETWORK, str(network))
+        listed = self._find_sender(envelope, sender) if self._senders else _UNLISTED
+        if network and listed.reason is None:
+            return Listed(Reason.DENIED_NETWORK, str(network), listed.note)
+        return listed
 
-    def _find_sender(self, raw: bytes, envelope: Envelope) -> bool | None:
-        authors, complete = _authors(raw)
-        if complete and len(authors) == 1 and self._entry(authors[0]):
-            results = field_values(raw, b"authentication-results")
-            if has_aligned_pass(results, self._trusted_ids, split_address(authors[0])[1]):
-                return True
-            # Unproven, the address is one more in its domain, which may be denied.
-            if any(self._senders.get(key) is False for key in address_patterns(authors[0])):
-                return False
-        addresses = [*authors, envelope.sender] if envelope.sender else authors
-        return False if any(self._entry(address) is False for address in addresses) else None
+    def _find_sender(self, envelope: Envelope, sender: Sender) -> Listed:
+        denied, unproven, note = [], [], None
+        for address in [*sender.authors, *filter(None, [envelope.sender])]:
+            is_proven = sender.is_verified and address == sender.author
+            for entry, kind in self._matches(address):
+                if kind is _List.ALLOW and is_proven:
+                    return Listed(Reason.ALLOWED_SENDER, entry)
+                if kind is _List.ALLOW:
+                    note = note or f"{entry} is allowed only with proof, but {_lack(sender, address)}"
+                    if address not in sender.authors:
+                        break
+                    # Unproven, the address is one more in its domain, which may be denied.
+                    continue
+                if kind is _List.ALLOW_UNVERIFIED and address == sender.author:
+                    return Listed(Reason.ALLOWED_SENDER, entry)
+                (denied if kind is _List.DENY else unproven).append(entry)
+                break
+        if denied:
+            return Listed(Reason.DENIED_SENDER, denied[0], note)
+        return Listed(Reason.ALLOWED_SENDER, unproven[0]) if unproven else Listed(note=note)
 
-    def _entry(self, address: str) -> bool | None:
-        for pattern in address_patterns(address):
+    def _matches(self, address: str) -> Iterator[tuple[str, _List]]:
+        for pattern in address_patterns(address, self._delimiters):
             if pattern in self._senders:
-                return self._senders[pattern]
-        return None
+                yield pattern, self._senders[pattern]
 
 
-def _authors(raw: bytes) -> tuple[list[str], bool]:
-    """The addresses in From, and whether it is one field that was read to its end."""
-    # Imported here: it is slow to load, and a site with no sender list never needs it.
-    from email.utils import getaddresses
-
-    values = field_values(raw, b"from")
-    text = ", ".join(" ".join(value.split()) for value in values)
-    try:
-        pairs = getaddresses([text[:MAX_FROM_LENGTH]])
-    except RecursionError:  # It recurses on nested comments.
-        return [], False
-    complete = len(values) == 1 and len(values[0]) <= MAX_FROM_LENGTH
-    return [address for _, address in pairs if "@" in address], complete
+def _lack(sender: Sender, address: str) -> str:
+    if address not in sender.authors:
+        return "it matches only the envelope sender, not From"
+    return sender.proof.why if sender.author else "From does not hold exactly one address"
 
 
 def _entries(inline: tuple[str, ...], files: tuple[Path, ...]) -> Iterator[Network | str]:

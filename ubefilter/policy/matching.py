@@ -4,7 +4,7 @@ import ipaddress
 from collections.abc import Iterator, Mapping
 from typing import Generic, TypeVar
 
-from ubefilter.config.patterns import MAX_DOMAIN_LENGTH, Network, canonical_domain
+from ubefilter.config.patterns import Network, split_address
 
 V = TypeVar("V")
 
@@ -34,18 +34,15 @@ class NetworkTable(Generic[V]):
         return None
 
 
-def split_address(address: str) -> tuple[str, str]:
-    """The local part and the domain, in canonical form."""
-    local, at, domain = address.strip("<> ").lower().rpartition("@")
-    if not at:  # RFC 5321 4.1.1.3: <Postmaster> needs no domain.
-        local, domain = domain, ""
-    return local.strip('"'), canonical_domain(domain[-MAX_DOMAIN_LENGTH:])
+def address_patterns(address: str, delimiters: str = "+") -> Iterator[str]:
+    """Every pattern that matches the address, from the most specific to the least.
 
-
-def address_patterns(address: str) -> Iterator[str]:
-    """Every pattern that matches the address, from the most specific to the least."""
+    As in Postfix, the first of any of the `delimiters` starts the address's extension.
+    """
     local, domain = split_address(address)
-    base = local.partition("+")[0]
+    base = local
+    for delimiter in delimiters:
+        base = base.partition(delimiter)[0] or base
     names = (local,) if base == local else (local, base)
     for name in names:
         yield f"{name}@{domain}"

@@ -28,6 +28,7 @@ class Treatment:
 class Treatments:
     def __init__(self, model: Model, config: Config) -> None:
         policy = config.policy
+        self._delimiters = policy.recipient_delimiter
         self.choice = model.choose(config.costs)
         self.site = Treatment(self.choice, Action(policy.reject_action))
         self._by_pattern: dict[str, Treatment | None] = {
@@ -48,7 +49,7 @@ class Treatments:
 
     def _find(self, recipient: str) -> Treatment | None:
         """None for an exempt recipient."""
-        for pattern in address_patterns(recipient):
+        for pattern in address_patterns(recipient, self._delimiters):
             if pattern in self._by_pattern:
                 return self._by_pattern[pattern]
         return self.site

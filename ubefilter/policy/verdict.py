@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from ubefilter.model.choice import Vertex
 from ubefilter.model.model import REQUIRED
+from ubefilter.senders.standing import Standing
 
 # SpamAssassin's scores for the same events, so that rules written for it keep working.
 GTUBE_SCORE = 1000.0
@@ -32,6 +33,8 @@ class Reason(StrEnum):
     ALLOWED_SENDER = "allowed_sender"
     DENIED_NETWORK = "denied_network"
     DENIED_SENDER = "denied_sender"
+    RULE = "rule"
+    CORRECTION = "correction"
     INTERNAL_ERROR = "internal_error"
     TOO_MANY_FIELDS = "too_many_fields"
 
@@ -56,6 +59,15 @@ class Verdict(Struct, frozen=True):
     """The stronger action that a dry run, or a place that cannot reject, turned into a tag."""
     error: str | None = None
     """What failed, for the log."""
+    standing: Standing = Standing.UNKNOWN
+    rules: tuple[str, ...] = ()
+    """The names of the site's rules that matched."""
+    points: float = 0.0
+    """What those rules added to the score."""
+    entry: str | None = None
+    """The list entry or the rule that decided."""
+    note: str | None = None
+    """For the admin: why an allow entry failed, or what DNS said. It may quote the message."""
 
     @property
     def is_spam(self) -> bool:

@@ -1,0 +1,50 @@
+"""The addresses and message identifiers in a message's header."""
+
+import re
+from functools import cached_property
+
+from ubefilter.config.patterns import split_address
+from ubefilter.message.headers import split_message
+
+MAX_FIELDS = 1000
+MAX_FROM_LENGTH = 2000
+MAX_ADDRESS_LIST_LENGTH = 64 * 1024
+
+_MESSAGE_ID = re.compile(rb"<([^<>\s]{1,250}+)>")
+
+
+class Header:
+    def __init__(self, raw: bytes) -> None:
+        self.fields, self.body_start = split_message(raw, MAX_FIELDS + 1)
+
+    def values(self, *names: bytes) -> list[bytes]:
+        return [value for name, value in self.fields if name in names]
+
+    def addresses(self, *names: bytes, limit: int = MAX_ADDRESS_LIST_LENGTH) -> list[str]:
+        """In canonical form."""
+        # Imported here: it is slow to load, and a site that judges only content never needs it.
+        from email.utils import getaddresses
+
+        values = [b" ".join(value[:limit].split()).strip(b", ") for value in self.values(*names)]
+        text = b", ".join(filter(None, values))[:limit].decode(errors="replace")
+        try:
+            pairs = getaddresses([text])
+        except RecursionError:  # It recurses on nested comments.
+            return []
+        return ["@".join(split_address(address)) for _, address in pairs if "@" in address]
+
+    @cached_property
+    def authors(self) -> list[str]:
+        return self.addresses(b"from", limit=MAX_FROM_LENGTH)
+
+    @cached_property
+    def author(self) -> str | None:
+        """The From address, if it is certain that a mail client shows this one and no other."""
+        values = self.values(b"from")
+        is_whole = len(self.fields) <= MAX_FIELDS and len(values) == 1
+        is_whole = is_whole and len(values[0]) <= MAX_FROM_LENGTH
+        return self.authors[0] if is_whole and len(self.authors) == 1 else None
+
+
+def message_ids(value: bytes) -> list[bytes]:
+    return _MESSAGE_ID.findall(value)

@@ -1,0 +1,100 @@
+"""What the site's own mail says of senders: whom users wrote to, and who has sent what.
+
+Retraining reads each message once, with `sent_keys` or `sighting`, and then calls `publish`.
+The daemons ask `History`.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from ubefilter.senders.header import Header, message_ids
+from ubefilter.senders.standing import Standing, recorded_standing
+from ubefilter.state.keyed_tables import Secret, Table, write_table
+
+TABLE = "senders"
+MIN_HISTORY = 3
+"""Messages of one label, with none of the other, that give a sender a history."""
+
+_STATUS_FIELDS = (b"x-spam-status", b"x-ubefilter-status")
+_VERIFIED = (Standing.CORRESPONDENT, Standing.KNOWN_GOOD, Standing.STRANGER, Standing.KNOWN_SPAM)
+
+
+class Sighting(NamedTuple):
+    standing: str
+    sender: int | None
+    """The hash of the From address, if it was verified on delivery."""
+
+
+class Seen(NamedTuple):
+    """Received messages that are alike in all of this."""
+
+    standing: str
+    sender: int | None
+    is_spam: bool
+    is_confirmed: bool
+    """False if the only label is the filter's own verdict."""
+    messages: int
+
+
+def sent_keys(raw: bytes, secret: Secret) -> list[int]:
+    """The hashes of the recipients and the Message-ID of a message that a user sent."""
+    header = Header(raw)
+    ids = [each for value in header.values(b"message-id")[:1] for each in message_ids(value)[:1]]
+    # RFC 3834: an out-of-office reply goes to anyone, spammers included.
+    if any(value.strip().lower() != b"no" for value in header.values(b"auto-submitted")):
+        return []
+    recipients = dict.fromkeys(header.addresses(b"to", b"cc", b"bcc"))
+    return [secret.hash("to", each) for each in recipients] + [secret.hash("id", x) for x in ids]
+
+
+def sighting(raw: bytes, secret: Secret) -> Sighting:
+    """What was recorded in a received message when it was delivered."""
+    header = Header(raw)
+    records = map(recorded_standing, header.values(*_STATUS_FIELDS))
+    standing = next((each for each in records if each is not Standing.UNKNOWN), Standing.UNKNOWN)
+    author = header.author if standing in _VERIFIED else None
+    return Sighting(standing.value, secret.hash("from", author) if author else None)
+
+
+def publish(state_dir: Path, secret: Secret, sent: Iterable[int], seen: Iterable[Seen]) -> None:
+    """Replace the table that the daemons read."""
+    entries: Counter[int] = Counter(dict.fromkeys(sent, 1))
+    by_standing: Counter[tuple[str, bool]] = Counter()
+    by_sender: Counter[tuple[int, bool]] = Counter()
+    for standing, sender, is_spam, is_confirmed, messages in seen:
+        by_standing[standing, bool(is_spam)] += messages
+        # A history made of the filter's own verdicts would entrench its mistakes.
+        if sender is not None and is_confirmed:
+            by_sender[sender, bool(is_spam)] += messages
+    for (standing, is_spam), messages in by_standing.items():
+        if standing != Standing.UNKNOWN:
+            entries[secret.hash("spam" if is_spam else "ham", standing)] = messages
+    for (sender, is_spam), messages in by_sender.items():
+        if messages >= MIN_HISTORY and not by_sender[sender, not is_spam]:
+            entries[sender] = is_spam
+    write_table(state_dir, TABLE, secret, entries)
+
+
+class History:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def __bool__(self) -> bool:
+        return bool(self._table)
+
+    def was_written_to(self, address: str) -> bool:
+        return self._table.get("to", address) is not None
+
+    def was_sent(self, message_id: bytes) -> bool:
+        return self._table.get("id", message_id) is not None
+
+    def sends_spam(self, address: str) -> bool | None:
+        """None without a clear history. Only the whole address counts, never its domain."""
+        found = self._table.get("from", address)
+        return None if found is None else bool(found)
+
+    def counts(self, standing: Standing) -> tuple[int, int]:
+        """The good messages and the spam that were delivered with this standing."""
+        return self._table.get("ham", standing) or 0, self._table.get("spam", standing) or 0

@@ -1,0 +1,43 @@
+"""The kinds of sender. Each has its own share of spam, and so its own point on the hull."""
+
+import re
+from enum import StrEnum
+
+
+class Standing(StrEnum):
+    """The codes are recorded in delivered mail, so they never change."""
+
+    CORRESPONDENT = "correspondent"
+    REPLY = "reply"
+    KNOWN_GOOD = "known_good"
+    STRANGER = "stranger"
+    UNVERIFIED = "unverified"
+    KNOWN_SPAM = "known_spam"
+    DMARC_FAIL = "dmarc_fail"
+    LISTED = "listed"
+    UNKNOWN = "unknown"
+
+    @property
+    def description(self) -> str:
+        return _DESCRIPTIONS[self]
+
+
+_DESCRIPTIONS = {
+    Standing.CORRESPONDENT: "a verified sender to whom a user has written",
+    Standing.REPLY: "a reply to, or a bounce of, mail that the site sent",
+    Standing.KNOWN_GOOD: "a verified sender with a history of good mail",
+    Standing.STRANGER: "a verified sender with no clear history",
+    Standing.UNVERIFIED: "a sender whom neither SPF nor DKIM proves",
+    Standing.KNOWN_SPAM: "a verified sender with a history of spam",
+    Standing.DMARC_FAIL: "a sender who fails the DMARC check of the From domain",
+    Standing.LISTED: "a client or a link on a DNS list",
+    Standing.UNKNOWN: "a sender of whom nothing could be learnt",
+}
+_BY_CODE = {standing.encode(): standing for standing in Standing}
+_RECORD = re.compile(rb"\sstanding=(\w+)\s+model=[0-9a-f]{12}\s*\Z")
+
+
+def recorded_standing(status: bytes) -> Standing:
+    """The standing in the value of the status field that a daemon added."""
+    record = _RECORD.search(status)
+    return _BY_CODE.get(record[1], Standing.UNKNOWN) if record else Standing.UNKNOWN

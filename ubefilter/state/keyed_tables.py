@@ -1,0 +1,157 @@
+"""Tables from keyed hashes to small numbers: what the daemons may know of the site's mail.
+
+A table names no address. Without the site's secret, it cannot even confirm a guess.
+
+The file is `MAGIC`, the secret's fingerprint and the number of entries (8 bytes each), then the
+hashes in ascending order (8 bytes each), then their values (4 bytes each), all little-endian.
+"""
+
+import os
+import struct
+from collections.abc import Mapping
+from contextlib import suppress
+from hashlib import blake2b
+from pathlib import Path
+
+import numpy as np
+
+from ubefilter.errors import UbefilterError
+from ubefilter.files import sync_folder
+from ubefilter.state.directory import make_state_dir, open_owned
+
+MAGIC = b"ubetab1\n"
+SECRET_NAME = "secret"
+SECRET_BYTES = 32
+
+_HEADER = struct.Struct("<8sQQ")
+_MODE = 0o640
+
+
+class Secret:
+    def __init__(self, key: bytes) -> None:
+        self._key = key
+
+    def hash(self, kind: str, *parts: str | bytes) -> int:
+        """63 bits, so that SQLite can hold it. `kind` keeps different uses of one text apart."""
+        digest = blake2b(key=self._key, digest_size=8)
+        for part in (kind, *parts):
+            data = part.encode(errors="surrogatepass") if isinstance(part, str) else part
+            digest.update(b"%d:%s" % (len(data), data))
+        return int.from_bytes(digest.digest()) >> 1
+
+    @property
+    def fingerprint(self) -> int:
+        return self.hash("fingerprint")
+
+
+def site_secret(state_dir: Path) -> Secret:
+    """The site's secret, which is made at the first call."""
+    path = state_dir / SECRET_NAME
+    make_state_dir(state_dir)
+    try:
+        if not path.exists():
+            # A link, unlike a rename, leaves the secret of a writer who came first.
+            with suppress(FileExistsError):
+                _put(path, os.urandom(SECRET_BYTES), replace=False)
+        return _read_secret(path)
+    except OSError as error:
+        raise UbefilterError(f"cannot use {path}: {error.strerror}.") from error
+
+
+def _read_secret(path: Path) -> Secret:
+    key = path.read_bytes()
+    if len(key) != SECRET_BYTES:
+        raise UbefilterError(f"{path} is damaged. Restore it from a backup.")
+    return Secret(key)
+
+
+def table_path(state_dir: Path, name: str) -> Path:
+    return state_dir / f"{name}.table"
+
+
+def write_table(state_dir: Path, name: str, secret: Secret, entries: Mapping[int, int]) -> None:
+    """Replace the table, unless it already holds these entries."""
+    hashes = np.fromiter(entries.keys(), "<i8", len(entries))
+    values = np.fromiter(entries.values(), "<u4", len(entries))
+    order = hashes.argsort()
+    header = _HEADER.pack(MAGIC, secret.fingerprint, len(entries))
+    content = header + hashes[order].tobytes() + values[order].tobytes()
+    path = table_path(state_dir, name)
+    try:
+        if not path.exists() or path.read_bytes() != content:
+            _put(path, content, replace=True)
+    except OSError as error:
+        raise UbefilterError(f"cannot write {path}: {error.strerror}.") from error
+
+
+def _put(path: Path, content: bytes, replace: bool) -> None:
+    """The file appears whole, and with the service as its owner from the first moment."""
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    try:
+        with os.fdopen(open_owned(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, _MODE), "wb") as out:
+            out.write(content)
+            out.flush()
+            os.fsync(out.fileno())
+        (os.replace if replace else os.link)(draft, path)
+        sync_folder(path.parent)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+class Table:
+    """One version of a table. It is false if it is empty."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self.problem: str | None = None
+        """Why a table that exists counts as empty. That must not stop the mail."""
+        self._hashes = np.empty(0, "<i8")
+        if path is None:
+            return
+        try:
+            self._open(path)
+        except OSError as error:
+            self.problem = f"cannot read {error.filename}: {error.strerror}."
+        except UbefilterError as error:
+            self.problem = str(error)
+
+    def _open(self, path: Path) -> None:
+        content = path.read_bytes()
+        self._secret = _read_secret(path.with_name(SECRET_NAME))
+        magic, fingerprint, count = _HEADER.unpack(content[: _HEADER.size].ljust(_HEADER.size))
+        if magic != MAGIC or len(content) != _HEADER.size + 12 * count:
+            raise UbefilterError(f"{path} is damaged.")
+        if fingerprint != self._secret.fingerprint:
+            raise UbefilterError(f"{path} was made with another secret.")
+        self._values = np.frombuffer(content, "<u4", count, _HEADER.size + 8 * count)
+        self._hashes = np.frombuffer(content, "<i8", count, _HEADER.size)
+
+    def __len__(self) -> int:
+        return len(self._hashes)
+
+    def get(self, kind: str, *parts: str | bytes) -> int | None:
+        if not self:
+            return None
+        wanted = self._secret.hash(kind, *parts)
+        at = self._hashes.searchsorted(wanted)
+        return int(self._values[at]) if at < len(self) and self._hashes[at] == wanted else None
+
+
+class LiveTable:
+    """Follows a table as it is replaced. Threads may share it."""
+
+    def __init__(self, state_dir: Path, name: str) -> None:
+        self._path = table_path(state_dir, name)
+        self._opened: tuple[object, Table] = (None, Table())
+
+    def current(self) -> Table:
+        try:
+            status = self._path.stat()
+            version: object = (status.st_ino, status.st_ctime_ns, status.st_size)
+        except (FileNotFoundError, NotADirectoryError):
+            version = None
+        except OSError as error:
+            version = error.errno
+        opened = self._opened
+        if version != opened[0]:
+            opened = self._opened = (version, Table(None if version is None else self._path))
+        return opened[1]
