@@ -127,7 +127,9 @@ class Judge:
             action = _mildest(each.gtube_action for each in treatments)
             return Verdict(action, GTUBE_SCORE, Reason.GTUBE, model_id)
         if listed.reason in (Reason.ALLOWED_NETWORK, Reason.ALLOWED_SENDER):
-            return Verdict(Action.ACCEPT, ALLOWED_SCORE, listed.reason, model_id, entry=listed.entry)
+            return Verdict(
+                Action.ACCEPT, ALLOWED_SCORE, listed.reason, model_id, entry=listed.entry
+            )
         if listed.reason is not None:
             action = _mildest(each.reject_action for each in treatments)
             return Verdict(action, DENIED_SCORE, listed.reason, model_id, entry=listed.entry)

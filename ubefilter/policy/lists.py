@@ -82,7 +82,9 @@ class AccessLists:
                 if kind is _List.ALLOW and is_proven:
                     return Listed(Reason.ALLOWED_SENDER, entry)
                 if kind is _List.ALLOW:
-                    note = note or f"{entry} is allowed only with proof, but {_lack(sender, address)}"
+                    note = (
+                        note or f"{entry} is allowed only with proof, but {_lack(sender, address)}"
+                    )
                     if address not in sender.authors:
                         break
                     # Unproven, the address is one more in its domain, which may be denied.

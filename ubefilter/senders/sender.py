@@ -75,7 +75,11 @@ def _standing(mail: Mail, header: Header, history: History, proof: Proof) -> Sta
     if is_reply:
         return Standing.REPLY
     if author:
-        by_history = {None: Standing.STRANGER, False: Standing.KNOWN_GOOD, True: Standing.KNOWN_SPAM}
+        by_history = {
+            None: Standing.STRANGER,
+            False: Standing.KNOWN_GOOD,
+            True: Standing.KNOWN_SPAM,
+        }
         return by_history[history.sends_spam(author)]
     return Standing.UNVERIFIED if proof.outcome is Outcome.NONE else Standing.UNKNOWN
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from ubefilter.errors import UbefilterError
-from ubefilter.files import sync_folder
+from ubefilter.files import drafted, sync_folder
 from ubefilter.state.directory import make_state_dir, open_owned
 
 MAGIC = b"ubetab1\n"
@@ -86,16 +86,10 @@ def write_table(state_dir: Path, name: str, secret: Secret, entries: Mapping[int
 
 def _put(path: Path, content: bytes, replace: bool) -> None:
     """The file appears whole, and with the service as its owner from the first moment."""
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
-    try:
-        with os.fdopen(open_owned(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, _MODE), "wb") as out:
-            out.write(content)
-            out.flush()
-            os.fsync(out.fileno())
+    name = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    with drafted(name, content, lambda draft, flags: open_owned(draft, flags, _MODE)) as draft:
         (os.replace if replace else os.link)(draft, path)
-        sync_folder(path.parent)
-    finally:
-        draft.unlink(missing_ok=True)
+    sync_folder(path.parent)
 
 
 class Table:

@@ -1,0 +1,59 @@
+"""Tables of keyed hashes, which retraining writes and the daemons read."""
+
+import random
+
+import pytest
+
+from ubefilter.state.keyed_tables import LiveTable, site_secret, table_path, write_table
+
+
+def write(state, entries):
+    secret = site_secret(state)
+    write_table(state, "t", secret, {secret.hash("to", key): n for key, n in entries.items()})
+
+
+def test_a_table_gives_back_its_entries_and_no_others(tmp_path):
+    chance = random.Random(1)
+    entries = {f"user{n}@example.org": chance.randrange(2**32) for n in range(2000)}
+    write(tmp_path, entries)
+    table = LiveTable(tmp_path, "t").current()
+    assert {key: table.get("to", key) for key in entries} == entries
+    assert {table.get("from", key) for key in entries} == {None}
+    assert table.get("to", "user1@example", ".org") is None
+    assert b"example" not in table_path(tmp_path, "t").read_bytes()
+
+
+def test_two_sites_hash_one_address_differently_and_each_keeps_its_secret(tmp_path):
+    one, two, again = (site_secret(tmp_path / name).hash("to", "a@b.org") for name in "aba")
+    assert one == again != two
+    assert (tmp_path / "a" / "secret").stat().st_mode & 0o007 == 0
+
+
+def test_a_reader_follows_the_table_as_it_appears_changes_and_goes(tmp_path):
+    live = LiveTable(tmp_path / "state", "t")
+    assert not live.current()
+    for value in (1, 2, 3):
+        write(tmp_path / "state", {"a": value})
+        assert live.current().get("to", "a") == value
+    same = live.current()
+    write(tmp_path / "state", {"a": 3})
+    assert live.current() is same
+    table_path(tmp_path / "state", "t").unlink()
+    assert (live.current().get("to", "a"), live.current().problem) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "problem"),
+    [
+        ("t.table", b"", "damaged"),
+        ("t.table", b"ubetab1\n" + b"\xff" * 40, "damaged"),
+        ("secret", b"x" * 32, "another secret"),
+        ("secret", b"", "damaged"),
+    ],
+)
+def test_a_damaged_table_is_empty_and_says_why(tmp_path, name, content, problem):
+    write(tmp_path, {"a": 1})
+    (tmp_path / name).write_bytes(content)
+    table = LiveTable(tmp_path, "t").current()
+    assert table.get("to", "a") is None
+    assert problem in table.problem
