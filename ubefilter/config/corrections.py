@@ -1,4 +1,4 @@
-"""[corrections]: how much the store of corrected labels keeps. The oldest go first."""
+"""[corrections]: how much the site's memory keeps. The oldest go first."""
 
 from typing import Annotated
 
@@ -7,6 +7,7 @@ from msgspec import Meta
 from ubefilter.config.section import Section
 
 Limit = Annotated[int, Meta(gt=0, le=1_000_000_000)]
+LimitOrOff = Annotated[int, Meta(ge=0, le=1_000_000_000)]
 
 
 class CorrectionsSettings(Section, frozen=True):
@@ -15,4 +16,8 @@ class CorrectionsSettings(Section, frozen=True):
     max_messages: Limit = 50_000
     """The most corrections that are kept."""
     max_megabytes: Limit = 1024
-    """The most mail that is kept, in MiB."""
+    """The most corrected mail that is kept, in MiB."""
+    spam_keep_days: LimitOrOff = 365
+    """Days for which spam is kept after it has left its folder; 0 keeps none."""
+    spam_megabytes: LimitOrOff = 256
+    """The most spam that is kept, in MiB after compression."""
