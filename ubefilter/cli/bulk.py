@@ -1,16 +1,18 @@
 """Spreading many messages over the cores. Forked processes inherit the loaded model."""
 
+import mmap
 import os
-import signal
 from collections import deque
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
-from typing import Any, TypeVar
+from itertools import chain, cycle, islice
+from typing import Generic, TypeVar
 
 from ubefilter.batches import in_batches
+from ubefilter.config.limits import Limits
 from ubefilter.errors import UbefilterError
 from ubefilter.mailboxes.storage import StoredMessage
-from ubefilter.parent_death import die_with_parent
+from ubefilter.mailboxes.tally import printable
+from ubefilter.servers.timed_process import Died, Forker, OutOfTime, TimedProcess, limit_cpu
 
 T = TypeVar("T")
 Batch = list[tuple[str, bytes]]
@@ -20,7 +22,9 @@ BATCH_BYTES = 1024 * 1024
 MAX_DEFAULT_JOBS = 8
 """One process reads the mail, and it can't feed more."""
 
-_work: Callable[[str, bytes], Any]
+
+def _give_up(source: str, error: Exception) -> T:  # type: ignore[type-var]
+    raise UbefilterError(f"cannot judge {printable(source)}: {error}.")
 
 
 def map_messages(
@@ -28,10 +32,13 @@ def map_messages(
     messages: Iterator[StoredMessage],
     jobs: int | None,
     prepare: Callable[[], None],
+    cpu_seconds: float = Limits().cpu_seconds,
+    failed: Callable[[str, Exception], T] = _give_up,
 ) -> Iterator[T]:
     """`work(source, raw)` for each message, in order, with few messages in memory at once.
 
-    If there are many, `prepare` is called first.
+    If there are many, `prepare` is called first. A message that takes over `cpu_seconds`, or
+    ends its process, gets `failed(source, error)` instead.
     """
     jobs = jobs or min(len(os.sched_getaffinity(0)), MAX_DEFAULT_JOBS)
     batches = (
@@ -41,38 +48,68 @@ def map_messages(
     first = list(islice(batches, 3))
     if is_many := len(first) == 3:
         prepare()
-    if jobs == 1 or not is_many:
-        return (work(*message) for batch in chain(first, batches) for message in batch)
-    return _in_processes(work, chain(first, batches), jobs)
-
-
-def _in_processes(
-    work: Callable[[str, bytes], T], batches: Iterator[Batch], jobs: int
-) -> Iterator[T]:
-    # Imported here, as a single message should not wait for them.
-    from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
-    from multiprocessing import get_context
-
-    pending: deque[Future[list[T]]] = deque()
+    runners = [_Runner(work, cpu_seconds, failed) for _ in range(jobs if is_many else 1)]
+    busy: deque[_Runner[T]] = deque()
     try:
-        with ProcessPoolExecutor(jobs, get_context("fork"), _start, (work,)) as pool:
-            for batch in batches:
-                pending.append(pool.submit(_run, batch))
-                if len(pending) > 3 * jobs:
-                    yield from pending.popleft().result()
-            while pending:
-                yield from pending.popleft().result()
-    except BrokenExecutor as error:
-        raise UbefilterError("a process was killed while scoring. Try --jobs 1.") from error
+        for batch, runner in zip(chain(first, batches), cycle(runners)):
+            done = busy.popleft().finish() if len(busy) == len(runners) else []
+            runner.begin(batch)
+            busy.append(runner)
+            yield from done
+        while busy:
+            yield from busy.popleft().finish()
+    finally:
+        for runner in runners:
+            runner.close()
 
 
-def _start(work: Callable[[str, bytes], Any]) -> None:
-    global _work
-    _work = work
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # A worker would otherwise wait for ever on a parent that was killed.
-    die_with_parent()
+class _Runner(Generic[T]):
+    """Runs one batch at a time in a process, which it replaces if a message ends it."""
 
+    def __init__(
+        self,
+        work: Callable[[str, bytes], T],
+        cpu_seconds: float,
+        failed: Callable[[str, Exception], T],
+    ) -> None:
+        self._work, self._failed = work, failed
+        self._forker = Forker(self._run, cpu_seconds)
+        self._process: TimedProcess | None = None
+        self._batch: Batch = []
+        self._place = mmap.mmap(-1, 1)
+        """Shared with the process: which message of the batch it is at."""
 
-def _run(batch: Batch) -> list[Any]:
-    return [_work(*message) for message in batch]
+    def begin(self, batch: Batch) -> None:
+        self._batch, self._place[0] = batch, 0
+        if self._process and self._process.is_alive:
+            self._process.send(batch)
+        else:
+            self._process = TimedProcess(self._forker)
+            self._process.send(None)  # it has inherited the batch, and needs no second copy
+
+    def finish(self) -> list[T]:
+        assert self._process is not None
+        try:
+            results: list[T] = self._process.receive()
+        except (OutOfTime, Died) as error:
+            batch, at = self._batch, self._place[0]
+            failure = self._failed(batch[at][0], error.with_traceback(None))
+            return [*self._repeat(batch[:at]), failure, *self._repeat(batch[at + 1 :])]
+        return results
+
+    def close(self) -> None:
+        if self._process:
+            self._process.close()
+
+    def _repeat(self, batch: Batch) -> list[T]:
+        if not batch:
+            return []
+        self.begin(batch)
+        return self.finish()
+
+    def _run(self, batch: Batch | None) -> list[T]:
+        results = []
+        for self._place[0], message in enumerate(batch or self._batch):
+            limit_cpu(self._forker.cpu_seconds)
+            results.append(self._work(*message))
+        return results

@@ -14,6 +14,8 @@ class Limits(Section, frozen=True):
 
     message_bytes: Positive = 64 * 1024 * 1024
     """The most of one message that is held in memory."""
+    cpu_seconds: Annotated[float, Meta(ge=0.001, le=3600)] = 1.5
+    """The CPU time for judging one message. Past it, `policy.on_error` applies."""
     header_count: Positive = 1000
     """Header fields read for scoring."""
     mime_depth: Positive = 30
@@ -25,4 +27,4 @@ class Limits(Section, frozen=True):
     connections: Positive = 1000
     """Connections that one worker holds at once."""
     idle_seconds: Positive = 300
-    """How long a client of the proxy may stay silent."""
+    """How long a client of the proxy or of spamd may stay silent."""

@@ -1,0 +1,141 @@
+"""A worker's scoring processes: one as a rule, and more while some wait for DNS or run long."""
+
+import os
+import signal
+import socket
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from ubefilter.policy.log import log
+from ubefilter.servers.timed_process import Died, Forker, TimedProcess, end, fork
+
+MAX_PROCESSES = 64
+PATIENCE_SECONDS = 0.05
+"""How long a message waits for a busy process before it gets a new one."""
+IDLE_SECONDS = 10
+
+
+class Scorers:
+    """Make it before the worker has threads. After that, any of them may call it."""
+
+    def __init__(self, forker: Forker, after_fork: Callable[[], None]) -> None:
+        """`after_fork` closes what only the worker should hold."""
+        self._parent = _ForkServer(forker, after_fork)
+        self._changed = threading.Condition(threading.Lock())
+        self._idle = deque([(TimedProcess(self._parent), time.monotonic())])
+        self._count = 1
+
+    def call(self, *arguments: object) -> Any:
+        """As `TimedProcess.call`."""
+        try:
+            return self._call_in(self._take(), arguments)
+        except Died as error:
+            # The process may have been killed from outside, even before it got this job.
+            log(f"{error}; trying a new one")
+            with self._changed:
+                self._count += 1
+            return self._call_in(None, arguments)
+
+    def close(self) -> None:
+        with self._changed:
+            while self._idle:
+                self._idle.pop()[0].close()
+        self._parent.close()
+
+    def _take(self) -> TimedProcess | None:
+        """The one that was used last, whose caches are warm; None for leave to start another."""
+        with self._changed:
+            if self._count and not self._changed.wait_for(lambda: self._idle, PATIENCE_SECONDS):
+                self._changed.wait_for(lambda: self._idle or self._count < MAX_PROCESSES)
+            if self._idle:
+                return self._idle.pop()[0]
+            self._count += 1
+            return None
+
+    def _call_in(self, process: TimedProcess | None, arguments: tuple[object, ...]) -> Any:
+        try:
+            process = process or TimedProcess(self._parent)
+            return process.call(*arguments)
+        finally:
+            self._give_back(process)
+
+    def _give_back(self, process: TimedProcess | None) -> None:
+        now, surplus = time.monotonic(), []
+        with self._changed:
+            if process and process.is_alive:
+                self._idle.append((process, now))
+                while now - self._idle[0][1] > IDLE_SECONDS:
+                    surplus.append(self._idle.popleft()[0])
+                self._count -= len(surplus)
+            else:
+                self._count -= 1
+            self._changed.notify()
+        for each in surplus:
+            each.close()
+
+
+class _ForkServer:
+    """Forks for the worker, whose own copy would have its clients' sockets and broken threads."""
+
+    def __init__(self, forker: Forker, after_fork: Callable[[], None]) -> None:
+        self.cpu_seconds = forker.cpu_seconds
+        self._lock = threading.Lock()
+        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+
+        def serve() -> None:
+            after_fork()
+            self._control.close()
+            while True:
+                theirs.send(b"%d" % _obey(theirs, forker))
+
+        with theirs:
+            self._pid = fork(serve)
+        signal.signal(signal.SIGCHLD, self._check)
+
+    def start(self, channel: socket.socket) -> int:
+        if (pid := self._ask(0, [channel.fileno()])) < 0:
+            raise OSError(-pid, f"cannot start a scoring process: {os.strerror(-pid)}")
+        return pid
+
+    def end(self, pid: int) -> int:
+        return self._ask(pid, [])
+
+    def close(self) -> None:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        self._lock.acquire()  # for good: the worker is about to exit
+        end(self._pid)
+
+    def _ask(self, pid: int, descriptors: list[int]) -> int:
+        with self._lock:
+            try:
+                socket.send_fds(self._control, [b"%d" % pid], descriptors)
+                return int(self._control.recv(32))
+            except (ConnectionError, ValueError):
+                _make_way()
+
+    def _check(self, *_: object) -> None:
+        if os.waitpid(self._pid, os.WNOHANG)[0]:
+            _make_way()
+
+
+def _obey(control: socket.socket, forker: Forker) -> int:
+    """Start a process for a socket, or end the one named. Failing to start gives minus errno."""
+    request, descriptors, _, _ = socket.recv_fds(control, 32, 1)
+    if not request:
+        os._exit(0)
+    if not descriptors:
+        return forker.end(int(request))
+    with socket.socket(fileno=descriptors[0]) as channel:
+        try:
+            return forker.start(channel)
+        except OSError as error:
+            return -(error.errno or 1)
+
+
+def _make_way() -> NoReturn:
+    """The supervisor starts a new worker, and the clients try again."""
+    log("a worker lost the process that forks for it")
+    os._exit(1)
