@@ -2,17 +2,22 @@
 
 import binascii
 import re
+from collections.abc import Iterator
 from itertools import islice
 
 from ubefilter.message.charsets import decode
 
-# As in Postfix, the first line that is neither a field nor its continuation starts the body.
-_NAME = rb"[!-9;-~]++"
-_VALUE = rb".*+(?:\n[ \t].*+)*+"
-_FIELD = re.compile(rb"(%s)[ \t]*+:(%s)" % (_NAME, _VALUE))
+MAX_FIELDS_READ = 10
+MAX_FIELD_BYTES = 128 * 1024
+
+ANY_NAME = rb"[!-9;-~]++"
+REST_OF_FIELD = rb"[^\n]*+(?:\n[ \t][^\n]*+)*+"
+_FIELD = re.compile(rb"(%s)[ \t]*+:(%s)" % (ANY_NAME, REST_OF_FIELD))
+_MBOX_SEPARATOR = re.compile(rb"From (?![ \t]*+:)[^\n]*+\n")
+_BLANK_LINE = re.compile(rb"\n\r?\n")
 _BLOCK = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:>?From (?![ \t]*:).*+\n)*+((?:%s[ \t]*+:%s\n?)*+)(?:\r?\n)?"
-    % (_NAME, _VALUE)
+    % (ANY_NAME, REST_OF_FIELD)
 )
 
 _ENCODED_WORD = re.compile(rb"=\?([^?\s*]++)[^?\s]*+\?([bqBQ])\?([^?]*+)\?=(?:\s++(?==\?))?")
@@ -34,7 +39,10 @@ _SUBJECT_TAG = re.compile(
 
 
 def split_message(raw: bytes, limit: int | None = None) -> tuple[list[tuple[bytes, bytes]], int]:
-    """The first `limit` fields as (lower-case name, raw value), and the body's offset."""
+    """The first `limit` fields as (lower-case name, raw value), and the body's offset.
+
+    As in Postfix, the first line that is neither a field nor its continuation starts the body.
+    """
     return split_part(raw, 0, len(raw), limit)
 
 
@@ -50,6 +58,46 @@ def split_part(
     else:
         fields = [field.groups() for field in islice(_FIELD.finditer(raw, first, last), limit)]
     return [(name.lower(), value) for name, value in fields], block.end()
+
+
+def header_start(raw: bytes) -> int:
+    """The offset of the first field, which is past the separator of a message from an mbox."""
+    separator = _MBOX_SEPARATOR.match(raw)
+    return separator.end() if separator else 0
+
+
+def header_end(raw: bytes, start: int = 0, end: int | None = None) -> int:
+    """The offset of the blank line, or the end. Dovecot reads past a malformed line up to it."""
+    end = len(raw) if end is None else end
+    if raw.startswith((b"\n", b"\r\n"), start, end):
+        return start
+    blank = _BLANK_LINE.search(raw, start, end)
+    return blank.start() + 1 if blank else end
+
+
+def find_fields(
+    raw: bytes, name: bytes, start: int = 0, end: int | None = None
+) -> Iterator[re.Match[bytes]]:
+    """The fields between the offsets, by default up to `header_end`, that `name` matches.
+
+    `name` is a pattern without groups, and letter case does not count. Each match spans a whole
+    field with its line end, and its group 1 is the raw value.
+    """
+    end = header_end(raw, start) if end is None else end
+    opening = rb"(?i:%s)[ \t\0]*+:" % name
+    field = re.compile(rb"%s(%s)\n?" % (opening, REST_OF_FIELD))
+    if first := field.match(raw, start, end):
+        yield first
+    for line_end in re.compile(rb"\n(?=%s)" % opening).finditer(raw, start, end):
+        if found := field.match(raw, line_end.end(), end):
+            yield found
+
+
+def field_values(raw: bytes, name: bytes) -> list[str]:
+    """The unfolded values of the topmost fields of that name; a very long one is cut short."""
+    spans = (field.span(1) for field in islice(find_fields(raw, name), MAX_FIELDS_READ))
+    values = (raw[first : min(last, first + MAX_FIELD_BYTES)] for first, last in spans)
+    return [value.translate(None, b"\r\n").decode(errors="replace") for value in values]
 
 
 def decode_base64(data: bytes) -> bytes:
