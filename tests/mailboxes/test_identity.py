@@ -50,3 +50,13 @@ def test_different_messages_differ_even_without_a_message_id_or_with_the_same_on
 
 def test_the_digest_that_stores_hold_does_not_change():
     assert identity(RAW).hex() == "2b73a965236c6f95e1ee5874bf05246b75cbeef82a3078b054f0b9746268e8eb"
+
+
+def test_only_the_first_few_subjects_are_decoded_but_all_tell_messages_apart(monkeypatch):
+    decoded = []
+    monkeypatch.setattr(
+        "ubefilter.mailboxes.identity.decode_value", lambda value, _: decoded.append(value) or ""
+    )
+    subjects = b"Subject: =?utf-8?q?again?=\n" * 700
+    assert identity(subjects + b"Subject: a\n\n") != identity(subjects + b"Subject: b\n\n")
+    assert len(decoded) == 2 * 5

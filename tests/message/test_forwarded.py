@@ -6,9 +6,9 @@ from email.message import EmailMessage
 
 import pytest
 
-from tests.support.mailboxes import note
+from tests.support.mailboxes import note, report
 from ubefilter.mailboxes.identity import identity
-from ubefilter.message.forwarded import attached_messages
+from ubefilter.message.forwarded import attached_messages, reported_original
 
 RAW = note(1, b"Caf\xc3\xa9 = good  \n--outer-not\n")
 RFC822 = b"Content-Type: message/rfc822\n"
@@ -28,6 +28,7 @@ def wrap(*parts, kind=b"mixed", boundary=b"outer"):
         RFC822 + b"Content-Transfer-Encoding: quoted-printable\n\n" + quopri.encodestring(RAW),
         b'Content-Type: application/octet-stream; name="a.EML"\n\n' + RAW,
         b"Content-Disposition: attachment; filename*=utf-8''caf%C3%A9.eml\n\n" + RAW,
+        b"Content-Disposition: attachment; filename*0*=utf-8''a; filename*1=.eml\n\n" + RAW,
         wrap(b"\n" + RAW, kind=b"digest", boundary=b"inner"),
     ],
 )
@@ -56,3 +57,33 @@ def test_nesting_past_the_limit_gives_nothing():
     for depth in range(1500):
         raw = wrap(raw, boundary=b"b%d" % depth)
     assert list(attached_messages(raw)) == []
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [b"filename*0*=utf-8''x; filename*=y", b"name*=no-such''%ff", b"name*" + b"9" * 1900 + b"=x"],
+)
+def test_a_malformed_parameter_does_not_hide_the_next_message(parameters):
+    odd = b"Content-Type: text/plain; %s\nContent-Disposition: inline; %s\n\nx" % (
+        (parameters,) * 2
+    )
+    assert list(attached_messages(wrap(odd, RFC822 + b"\n" + RAW))) == [RAW]
+
+
+@pytest.mark.parametrize("media_type", [b"message/rfc822", b"text/plain"])
+def test_spamassassins_report_gives_way_to_the_original(media_type):
+    wrapped = report(RAW, media_type)
+    assert reported_original(wrapped) == RAW
+    assert reported_original(report(wrapped, boundary=b"second")) == RAW
+    assert identity(reported_original(wrapped.replace(b"\n", b"\r\n"))) == identity(RAW)
+
+
+def test_a_forward_is_no_report_even_if_it_carries_or_quotes_one():
+    for raw in (
+        RAW,
+        wrap(b"\nSee this.", RFC822 + b"\n" + RAW),
+        wrap(b"\nSee this.", RFC822 + b"\n" + report(RAW)),
+        note(1, report(RAW)),
+        report(b""),
+    ):
+        assert reported_original(raw) is raw

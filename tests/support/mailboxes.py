@@ -13,6 +13,15 @@ def note(number, body=None):
     )
 
 
+def report(original, media_type=b"message/rfc822", boundary=b"----=_1F"):
+    """A message as SpamAssassin's `report_safe` wraps it."""
+    return (
+        b'Subject: Report\nX-Spam-Flag: YES\nContent-Type: multipart/mixed; boundary="%s"\n\n'
+        b"--%s\nContent-Type: text/plain\n\nThis scored 7 points.\n\n"
+        b"--%s\nContent-Type: %s; x-spam-type=original\n\n%s\n--%s--\n\n"
+    ) % (boundary, boundary, boundary, media_type, original, boundary)
+
+
 def mbox(messages):
     return b"".join(POSTMARK + raw + b"\n" for raw in messages)
 

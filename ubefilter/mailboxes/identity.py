@@ -7,6 +7,8 @@ from ubefilter.message.headers import decode_value, split_message, strip_subject
 
 MAX_FIELDS = 10_000
 MAX_SUBJECT_BYTES = 10_000
+# Decoding is slow, so later Subject fields count as they stand. A sound message has one.
+MAX_DECODED_SUBJECTS = 5
 
 # Servers and filters may add any field, so only these, which the author wrote, count.
 _AUTHORS_FIELDS = (b"message-id", b"date", b"from", b"to", b"cc", b"subject")
@@ -19,9 +21,12 @@ def identity(raw: bytes) -> bytes:
     fields, body_offset = split_message(raw, MAX_FIELDS)
     digest = hashlib.sha256()
     own = (field for field in fields if field[0] in _AUTHORS_FIELDS)
+    subjects = 0
     for name, value in sorted(own, key=lambda field: field[0]):
+        subjects += name == b"subject"
+        is_decoded = name == b"subject" and subjects <= MAX_DECODED_SUBJECTS
         # Without white space, since relays fold long fields anew.
-        if text := b"".join((_subject(value) if name == b"subject" else value).split()):
+        if text := b"".join((_subject(value) if is_decoded else value).split()):
             digest.update(b"%s:%s\n" % (name, text))
     body = raw[body_offset:].rstrip()
     digest.update(b"\n")

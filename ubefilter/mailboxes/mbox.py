@@ -1,9 +1,12 @@
-"""Splitting an mbox (RFC 4155) into messages, a chunk at a time."""
+"""Splitting an mbox (RFC 4155) into messages, a chunk at a time, and the marks on each."""
 
+import csv
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
+
+from ubefilter.message.headers import decode_value, split_message
 
 # Not every writer quotes "From " in a body. So a separator is a "From " line that ends in a date
 # and has a header field after it.
@@ -24,6 +27,12 @@ _PATCH_DATE = b" Mon Sep 17 00:00:00 2001"
 _LOOKAHEAD = 2048
 _POSTMARK = re.compile(rb"From (?![ \t]*:)[^\n]{0,1000}\n")
 _QUOTED_FROM = re.compile(rb"^>(>*From )", re.MULTILINE)
+
+_MAX_FIELDS = 1000
+_MAX_LABELS_BYTES = 10_000
+_MOZILLA_EXPUNGED = re.compile(rb"\s*[0-9a-f]{3}[89a-f]\s*", re.IGNORECASE)
+_MOZILLA_IMAP_DELETED = re.compile(rb"\s*[0-9a-f]{2}[2367abef][0-9a-f]{5}\s*", re.IGNORECASE)
+_OLDER_THAN_EXPORT = (b"received", b"delivered-to", b"return-path", b"x-mozilla-status")
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +69,27 @@ def split_mbox(head: bytes, rest: Iterable[bytes], limit: int) -> Iterator[Entry
             message += window[start:settled]
         window = window[settled:]
     yield _entry(postmark, message, limit, is_last=True)
+
+
+def marks(raw: bytes) -> tuple[bool, tuple[str, ...]]:
+    """Whether an entry waits to be compacted away, and its labels if Gmail exported it."""
+    fields = split_message(raw, _MAX_FIELDS)[0]
+    # Thunderbird and Gmail write above the message's own fields, which a sender can forge.
+    first = dict(reversed(fields))
+    if b"x-mozilla-status" in first:
+        deleted = bool(
+            _MOZILLA_EXPUNGED.fullmatch(first[b"x-mozilla-status"])
+            or _MOZILLA_IMAP_DELETED.fullmatch(first.get(b"x-mozilla-status2", b""))
+        )
+    else:
+        deleted = re.fullmatch(rb"[\sAFT]*D[\sAFT]*", first.get(b"x-status", b"")) is not None
+    for name, value in fields:
+        if name in _OLDER_THAN_EXPORT:
+            break
+        if name == b"x-gmail-labels":
+            text = " ".join(decode_value(value[:_MAX_LABELS_BYTES], "utf-8").split())
+            return deleted, tuple(next(csv.reader([text], skipinitialspace=True)))
+    return deleted, ()
 
 
 def _separator_for(first: bytes) -> re.Pattern[bytes]:

@@ -1,8 +1,25 @@
 """What a folder's name says about the mail in it."""
 
+import functools
 import re
+import tomllib
 import unicodedata
+from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
+
+import msgspec
+
+from ubefilter.config.site import Config
+from ubefilter.errors import UbefilterError
+
+SPECIAL_USE = "special-use.json"
+"""In the state directory: the folders that Dovecot marks, as `ubefilter dovecot` found them."""
+
+_STORAGE_SUFFIX = re.compile(r"(?:\.(?:mbox|mbx|sbd))?(?:\.(?:gz|bz2|xz|zst))?$", re.IGNORECASE)
+_DOTTED_PATH = re.compile(r"\.|inbox\.|\[(?:gmail|google mail)\]\.", re.IGNORECASE)
+_MODIFIED_UTF7 = re.compile(r"&([A-Za-z0-9+,]*)-")
+_YEAR = re.compile(r"(?:19|20)\d\d(?:\d\d)?$")
 
 
 class Role(StrEnum):
@@ -12,43 +29,81 @@ class Role(StrEnum):
     DRAFTS = "Drafts"
 
 
-# The names that common servers and clients give these folders, in lower case, without spaces.
-_NAMES = {
-    Role.JUNK: "junk junkmail junkemail spam spammail spambox bulk bulkmail caughtspam"
-    " probablyspam almostcertainlyspam quarantine spamverdacht indésirables courrierindésirable"
-    " pourriel correonodeseado postaindesiderata lixoeletrônico ongewensteemail skräppost спам"
-    " 垃圾邮件 迷惑メール",
-    Role.TRASH: "trash bin deleted deleteditems deletedmessages expunged papierkorb gelöscht"
-    " gelöschteelemente gelöschteobjekte corbeille élémentssupprimés papelera elementoseliminados"
-    " cestino lixeira prullenbak verwijderdeitems papperskorg kosz корзина удаленные 已删除"
-    " 已删除邮件 ゴミ箱 ごみ箱",
-    Role.SENT: "sent sentmail sentitems sentmessages outbox unsentmessages gesendet"
-    " gesendeteelemente gesendeteobjekte envoyés élémentsenvoyés messagesenvoyés enviados"
-    " elementosenviados itensenviados inviata postainviata verzonden verzondenitems skickat wysłane"
-    " отправленные 已发送 已发送邮件 送信済み 送信済みアイテム",
-    Role.DRAFTS: "draft drafts templates postponed postponedmsgs entwürfe brouillons borradores"
-    " bozze rascunhos concepten utkast черновики 草稿 草稿箱 下書き",
-}
-_ROLES = {name: role for role, names in _NAMES.items() for name in names.split()}
+@dataclass(frozen=True, slots=True)
+class FolderNames:
+    """The common names of the special folders, and a site's own, which outrank them."""
 
-_STORAGE_SUFFIX = re.compile(r"(?:\.(?:mbox|mbx|sbd))?(?:\.(?:gz|bz2|xz|zst))?$", re.IGNORECASE)
-_DOTTED_PATH = re.compile(r"\.|inbox\.|\[(?:gmail|google mail)\]\.", re.IGNORECASE)
-_MODIFIED_UTF7 = re.compile(r"&([A-Za-z0-9+,]+)-")
-_YEAR = re.compile(r"(?:19|20)\d\d(?:\d\d)?$")
+    added: tuple[tuple[str, Role], ...] = ()
+
+    def roles(self, name: str) -> set[Role]:
+        """Of a folder or mbox. In Maildir++, one name holds every level: `.INBOX.Junk`."""
+        name = without_suffix(name)
+        levels = name.split(".") if _DOTTED_PATH.match(name) else [name]
+        known = _spellings(self.added)
+        return {known[key][1] for key in map(_key, levels) if key in known}
+
+    def called(self, role: Role) -> list[str]:
+        return [name for name, its_role in _spellings(self.added).values() if its_role == role]
+
+
+def folder_names(config: Config) -> FolderNames:
+    training = config.training
+    configured = {
+        Role.JUNK: training.junk_folders,
+        Role.TRASH: training.trash_folders,
+        Role.SENT: training.sent_folders,
+    }
+    sources = (_special_use(config.state_dir / SPECIAL_USE), configured)
+    return FolderNames(
+        tuple((name, role) for each in sources for role, names in each.items() for name in names)
+    )
 
 
 def folder_roles(name: str) -> set[Role]:
-    """The roles of a folder or mbox. In Maildir++, one name holds every level: `.INBOX.Junk`."""
-    name = _STORAGE_SUFFIX.sub("", name, count=1)
-    levels = name.split(".") if _DOTTED_PATH.match(name) else [name]
-    return {_ROLES[key] for key in map(_key, levels) if key in _ROLES}
+    """By the common names alone."""
+    return FolderNames().roles(name)
+
+
+def without_suffix(name: str) -> str:
+    return _STORAGE_SUFFIX.sub("", name, count=1)
+
+
+def _special_use(path: Path) -> dict[Role, tuple[str, ...]]:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=dict[Role, tuple[str, ...]])
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        # Whoever trains on mail of their own need not have a state directory.
+        return {}
+    except (ValueError, RecursionError) as error:
+        raise UbefilterError(
+            f"{path} is damaged. Delete it, and run `ubefilter dovecot`."
+        ) from error
+
+
+@functools.cache
+def _spellings(added: tuple[tuple[str, Role], ...]) -> dict[str, tuple[str, Role]]:
+    table = tomllib.loads(Path(__file__).with_name("folder_names.toml").read_text("utf-8"))
+    names = [
+        (name, Role(role))
+        for role, languages in table.items()
+        for listed in languages.values()
+        for name in listed.split(", ")
+    ]
+    # Names are matched level by level, so of `INBOX/Rubbish` only the last level counts.
+    names += [(_decoded(re.split(r"[./]", name.rstrip("./"))[-1]), role) for name, role in added]
+    return {key: (name, role) for name, role in names if (key := _key(name))}
 
 
 def _key(level: str) -> str:
-    level = unicodedata.normalize("NFC", _MODIFIED_UTF7.sub(_decode, level)).lower()
+    level = unicodedata.normalize("NFC", _decoded(level)).lower()
     return _YEAR.sub("", re.sub(r"[-_ ]", "", level))
 
 
-def _decode(shifted: re.Match[str]) -> str:
-    """IMAP's spelling of other scripts (RFC 3501, section 5.1.3), which servers keep on disk."""
-    return f"+{shifted[1].replace(',', '/')}-".encode().decode("utf-7", "replace")
+def _decoded(level: str) -> str:
+    """From IMAP's spelling of other scripts (RFC 3501, 5.1.3), which servers keep on disk."""
+    return _MODIFIED_UTF7.sub(
+        lambda shifted: f"+{shifted[1].replace(',', '/') or 'ACY'}-".encode().decode(
+            "utf-7", "replace"
+        ),
+        level,
+    )

@@ -1,5 +1,6 @@
 """Reading messages from wherever they are kept, one at a time and without changing anything."""
 
+import io
 import os
 import re
 from collections.abc import Iterator
@@ -10,14 +11,28 @@ from typing import BinaryIO
 
 from ubefilter.errors import UbefilterError
 from ubefilter.mailboxes.compression import CHUNK_BYTES, MAGIC, DecompressionError, decompress
-from ubefilter.mailboxes.folders import Exclusion, Walk, open_untouched
-from ubefilter.mailboxes.mbox import split_mbox, starts_mbox
+from ubefilter.mailboxes.containers import (
+    NotReadable,
+    open_emlx,
+    open_sdbox,
+    refuse_unreadable,
+    starts_emlx,
+    starts_sdbox,
+)
+from ubefilter.mailboxes.folders import (
+    Exclusion,
+    Walk,
+    is_named_as_message,
+    open_untouched,
+    why_unread,
+)
+from ubefilter.mailboxes.mbox import marks, split_mbox, starts_mbox
 from ubefilter.mailboxes.tally import Tally
 
 MAX_MESSAGE_BYTES = 64 * 1024 * 1024
 
 _CUT = f"cut at {MAX_MESSAGE_BYTES >> 20} MiB"
-_MESSAGE_SUFFIXES = tuple(f".eml{packed}" for packed in ("", ".gz", ".bz2", ".xz", ".zst"))
+_MAX_FILE_BYTES = MAX_MESSAGE_BYTES + CHUNK_BYTES
 _MAIL_FIELD = re.compile(
     rb"^(?:from|to|cc|subject|date|received|message-id|return-path|delivered-to|mime-version"
     rb"|content-type|x-[-\w]+)[ \t]*:",
@@ -33,10 +48,10 @@ class StoredMessage:
     raw: bytes
     postmark: bytes = b""
     """The "From " line that stood before it in an mbox."""
-
-
-class _NotMail(Exception):
-    pass
+    deleted: bool = False
+    """Its owner deleted it, and the client has not yet removed it from the file."""
+    labels: tuple[str, ...] = ()
+    """In a Gmail export, its labels, which stand for folders."""
 
 
 def read_path(
@@ -50,13 +65,14 @@ def read_path(
     name = str(path)
     try:
         if path.is_dir():
-            yield from _read_folder(name, tally, exclude)
+            for file, is_message in Walk(tally, exclude).files(name):
+                yield from read_file(file, is_message, tally)
         else:
             with open(name, "rb", opener=open_untouched) as stream:
-                yield from _read(stream, name, tally, _is_named_as_message(name), is_named=True)
+                yield from _read(stream, name, tally, is_named_as_message(name), is_named=True)
     except OSError as error:
         raise UbefilterError(f"cannot read {path}: {error.strerror}.") from error
-    except (_NotMail, DecompressionError) as error:
+    except (NotReadable, DecompressionError) as error:
         raise _refusal(name, error) from error
 
 
@@ -66,7 +82,7 @@ def read_stream(
     """The message or mbox in a buffered stream. With `is_message`, it is never split."""
     try:
         yield from _read(stream, name, tally or Tally(), is_message, is_named=True)
-    except (_NotMail, DecompressionError) as error:
+    except (NotReadable, DecompressionError) as error:
         raise _refusal(name, error) from error
 
 
@@ -76,35 +92,31 @@ def _refusal(name: str, error: Exception) -> UbefilterError:
     )
 
 
-def _read_folder(folder: str, tally: Tally, exclude: Exclusion | None) -> Iterator[StoredMessage]:
-    for file in Walk(tally, exclude).files(folder):
-        is_message = file.is_message or _is_named_as_message(file.path)
-        try:
-            with file.stream:
-                yield from _read(file.stream, file.path, tally, is_message, is_named=False)
-        except OSError as error:
-            tally.note(f"skipped, unreadable ({error.strerror})", file.path)
-        except (_NotMail, DecompressionError) as error:
-            tally.note(f"skipped, {error}", file.path)
-
-
-def _is_named_as_message(path: str) -> bool:
-    return path.lower().endswith(_MESSAGE_SUFFIXES) or ":2," in path.rpartition(os.sep)[2]
+def read_file(path: str, is_message: bool, tally: Tally) -> Iterator[StoredMessage]:
+    """The mail in one file inside a folder. Trouble with it is counted in `tally`."""
+    try:
+        # Non-blocking, in case a FIFO has taken the file's place.
+        descriptor = open_untouched(path, os.O_RDONLY | os.O_NONBLOCK)
+        # Naming the buffer's size spares a system call for each message.
+        with os.fdopen(descriptor, "rb", io.DEFAULT_BUFFER_SIZE) as stream:
+            yield from _read(stream, path, tally, is_message, is_named=False)
+    except OSError as error:
+        tally.note(why_unread(error), path)
+    except (NotReadable, DecompressionError) as error:
+        tally.note(f"skipped, {error}", path)
 
 
 def _read(
     stream: BinaryIO, name: str, tally: Tally, is_message: bool, is_named: bool
 ) -> Iterator[StoredMessage]:
-    head = stream.read(CHUNK_BYTES)
-    rest: Iterator[bytes] = iter(partial(stream.read, CHUNK_BYTES), b"")
-    if head.startswith(MAGIC):
-        rest = decompress(head, stream, MAX_MESSAGE_BYTES)
-        head = _gather(b"", rest, CHUNK_BYTES)
-    elif len(head) < CHUNK_BYTES:
+    head, rest = _content(stream)
+    deleted = False
+    if starts_sdbox(head, name.rpartition(os.sep)[2]):
+        head, rest = _content(io.BytesIO(open_sdbox(_gather(head, rest, _MAX_FILE_BYTES))))
+    elif starts_emlx(head) and (not is_message or ".emlx" in name.lower()):
+        head, deleted = open_emlx(_gather(head, rest, _MAX_FILE_BYTES))
         rest = iter(())
-    if head.startswith(b"Dovecot-LZ4"):
-        raise _NotMail("compressed with LZ4, which is not supported")
-    if not is_message:
+    elif not is_message:
         start = head.removeprefix(_BOM).lstrip(b"\r\n")
         if starts_mbox(start):
             yield from _read_mbox(start, rest, name, tally)
@@ -116,7 +128,20 @@ def _read(
     raw = _gather(head, rest, MAX_MESSAGE_BYTES)
     if len(raw) > MAX_MESSAGE_BYTES:
         tally.note(_CUT, name)
-    yield StoredMessage(name, raw[:MAX_MESSAGE_BYTES])
+    yield StoredMessage(name, raw[:MAX_MESSAGE_BYTES], deleted=deleted)
+
+
+def _content(stream: BinaryIO) -> tuple[bytes, Iterator[bytes]]:
+    """Its start, and the rest in chunks, decompressed."""
+    head = stream.read(CHUNK_BYTES)
+    rest: Iterator[bytes] = iter(partial(stream.read, CHUNK_BYTES), b"")
+    if head.startswith(MAGIC):
+        rest = decompress(head, stream, MAX_MESSAGE_BYTES)
+        head = _gather(b"", rest, CHUNK_BYTES)
+    elif len(head) < CHUNK_BYTES:
+        rest = iter(())
+    refuse_unreadable(head)
+    return head, rest
 
 
 def _gather(head: bytes, rest: Iterator[bytes], enough: int) -> bytes:
@@ -129,12 +154,12 @@ def _gather(head: bytes, rest: Iterator[bytes], enough: int) -> bytes:
 
 def _require_mail(head: bytes, is_named: bool) -> None:
     if head[257:262] == b"ustar":
-        raise _NotMail("a tar archive, which must be unpacked first")
+        raise NotReadable("a tar archive, which must be unpacked first")
     if _MAIL_FIELD.match(head):
         return
     # Text that the admin named is mail on their word; in a folder it must show a header field.
     if b"\0" in head[:1024] or not (is_named or _MAIL_FIELD.search(_first_paragraph(head))):
-        raise _NotMail("not mail")
+        raise NotReadable("not mail")
 
 
 def _first_paragraph(head: bytes) -> bytes:
@@ -154,7 +179,7 @@ def _read_mbox(
             source = name if number == 1 and entry.is_last else f"{name}:{number}"
             if entry.cut:
                 tally.note(_CUT, source)
-            yield StoredMessage(source, entry.raw, entry.postmark)
+            yield StoredMessage(source, entry.raw, entry.postmark, *marks(entry.raw))
     except DecompressionError as error:
         if number == 0:
             raise

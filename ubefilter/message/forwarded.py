@@ -1,58 +1,122 @@
-"""Taking out, byte for byte, the messages that were forwarded as attachments."""
+"""Taking attached messages out, byte for byte: a person's forwards, and SpamAssassin's reports."""
 
 import binascii
 import re
 from collections.abc import Iterator
-from email.message import Message
+from dataclasses import dataclass
+from itertools import islice
 
-from ubefilter.message.headers import decode_base64, decode_value, split_message
+from ubefilter.message.headers import decode_base64, decode_value, split_part
 
 MAX_DEPTH = 10
 MAX_PARTS = 10_000
 
-_MIME_FIELDS = (b"content-type", b"content-disposition", b"content-transfer-encoding")
+_MAX_FIELDS = 1000
 _MAX_VALUE_BYTES = 2000
+_PARAMETER = re.compile(rb';\s*+([^\s=;*]++)(\*[0-9]*+)?\*?\s*+=\s*+(?:"([^"]*+)"|([^;]*+))')
+_DELIMITER_END = re.compile(rb"(--)?[ \t\r]*+(?:\n|\Z)")
+
+
+@dataclass(frozen=True, slots=True)
+class _Part:
+    """A MIME part, whose body lies in `raw[start:end]`."""
+
+    raw: bytes
+    start: int
+    end: int
+    media_type: bytes
+    parameters: dict[bytes, bytes]
+    encoding: bytes
+
+    def content(self) -> bytes:
+        body = self.raw[self.start : self.end]
+        if self.encoding.startswith(b"base64"):
+            return decode_base64(body)
+        return binascii.a2b_qp(body) if self.encoding.startswith(b"quoted-printable") else body
 
 
 def attached_messages(raw: bytes) -> Iterator[bytes]:
     """Each attached message, but not what is in turn attached to that."""
-    return _search(raw, "text/plain", depth=0)
+    parts = islice(_walk(_read_part(raw, 0, len(raw)), depth=0), MAX_PARTS)
+    return (part.content() for part in parts if _is_message(part))
 
 
-def _search(part: bytes, default_type: str, depth: int) -> Iterator[bytes]:
-    fields, body_offset = split_message(part)
-    headers = Message()
-    headers.set_default_type(default_type)
-    for name, value in dict(reversed(fields)).items():
-        if name in _MIME_FIELDS:
-            headers[name.decode()] = b" ".join(value[:_MAX_VALUE_BYTES].split()).decode("latin-1")
-    media_type, boundary = headers.get_content_type(), headers.get_boundary()
-    if media_type in ("message/rfc822", "message/global") or _is_eml_file(headers):
-        yield _decoded(part[body_offset:], headers.get("content-transfer-encoding", "").lower())
-    elif media_type.startswith("multipart/") and boundary and depth < MAX_DEPTH:
-        # RFC 2046, 5.1.5: the parts of a digest are messages unless they say otherwise.
-        inner_type = "message/rfc822" if media_type == "multipart/digest" else "text/plain"
-        for inner in _parts(part[body_offset:], boundary.encode("latin-1", "replace")):
-            yield from _search(inner, inner_type, depth + 1)
+def reported_original(raw: bytes) -> bytes:
+    """The message that SpamAssassin attached to this report of its own; else `raw` itself.
+
+    For labelled mail only. A sender can fake a report, so scoring takes a message as it comes.
+    """
+    # Mail that passed two such filters is wrapped twice.
+    for _ in range(MAX_DEPTH):
+        report = _read_part(raw, 0, len(raw))
+        if report.media_type != b"multipart/mixed":
+            break
+        # The report's text comes first. `report_safe 2` attaches the original as text/plain.
+        for part in islice(_children(report), 2):
+            is_original = part.parameters.get(b"x-spam-type", b"").lower() == b"original"
+            if is_original and (original := part.content()).strip():
+                raw = original
+                break
+        else:
+            break
+    return raw
 
 
-def _is_eml_file(headers: Message) -> bool:
-    """Webmail often attaches a saved message as application/octet-stream."""
-    name = headers.get_filename("").encode(errors="replace")
-    return decode_value(name, "utf-8").lower().endswith(".eml")
+def _read_part(raw: bytes, start: int, end: int, default_type: bytes = b"text/plain") -> _Part:
+    fields, body_offset = split_part(raw, start, end, _MAX_FIELDS)
+    first = dict(reversed(fields))
+    content_type, disposition, encoding = (
+        b" ".join(first.get(b"content-" + name, b"")[:_MAX_VALUE_BYTES].split())
+        for name in (b"type", b"disposition", b"transfer-encoding")
+    )
+    parameters: dict[bytes, bytes] = {}
+    # RFC 2231 cuts a long value into `name*0`, `name*1` and so on.
+    for name, section, quoted, bare in _PARAMETER.findall(content_type + b";" + disposition):
+        if section or name.lower() not in parameters:
+            parameters[name.lower()] = parameters.get(name.lower(), b"") + (quoted or bare.strip())
+    media_type = content_type.partition(b";")[0].strip().lower() or default_type
+    return _Part(raw, body_offset, end, media_type, parameters, encoding.lower())
 
 
-def _parts(body: bytes, boundary: bytes) -> Iterator[bytes]:
-    delimiter = re.compile(rb"^--%s(--)?[ \t\r]*+(?:\n|\Z)" % re.escape(boundary), re.MULTILINE)
-    pieces = delimiter.split(body, maxsplit=MAX_PARTS)
-    for closing, part in zip(pieces[1::2], pieces[2::2], strict=True):
-        if closing:
+def _walk(part: _Part, depth: int) -> Iterator[_Part]:
+    yield part
+    if part.media_type.startswith(b"multipart/") and depth < MAX_DEPTH:
+        for child in _children(part):
+            yield from _walk(child, depth + 1)
+
+
+def _children(part: _Part) -> Iterator[_Part]:
+    boundary = part.parameters.get(b"boundary")
+    if not boundary:
+        return
+    # RFC 2046, 5.1.5: the parts of a digest are messages unless they say otherwise.
+    default_type = b"message/rfc822" if part.media_type == b"multipart/digest" else b"text/plain"
+    raw, start = part.raw, None
+    for line_start, line_end, is_last in _delimiters(part, b"\n--" + boundary):
+        if start is not None:
+            # The line end before a delimiter belongs to the delimiter.
+            end = max(start, line_start - (raw[line_start - 1] == ord("\r")))
+            yield _read_part(raw, start, end, default_type)
+        if is_last:
             return
-        # The line end before a delimiter belongs to the delimiter.
-        yield part.removesuffix(b"\n").removesuffix(b"\r")
+        start = line_end
+    if start is not None:
+        yield _read_part(raw, start, part.end, default_type)
 
 
-def _decoded(body: bytes, encoding: str) -> bytes:
-    if encoding.startswith("base64"):
-        return decode_base64(body)
-    return binascii.a2b_qp(body) if encoding.startswith("quoted-printable") else body
+def _delimiters(part: _Part, opening: bytes) -> Iterator[tuple[int, int, bool]]:
+    """Where each starts and ends, and whether it is the closing one."""
+    at = part.start - 1
+    for _ in range(MAX_PARTS):
+        if (found := part.raw.find(opening, max(at, 0), part.end)) == -1:
+            return
+        at = found + len(opening)
+        if rest := _DELIMITER_END.match(part.raw, at, part.end):
+            yield found, rest.end(), bool(rest[1])
+
+
+def _is_message(part: _Part) -> bool:
+    # Webmail often attaches a saved message as application/octet-stream.
+    name = part.parameters.get(b"filename") or part.parameters.get(b"name", b"")
+    is_eml_file = decode_value(name[-200:], "utf-8").lower().endswith((".eml", "%2eeml"))
+    return part.media_type in (b"message/rfc822", b"message/global") or is_eml_file
