@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
+from ubefilter.config.spamassassin import counterpart
 from ubefilter.errors import UbefilterError
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
@@ -59,12 +60,22 @@ def read_toml(path: Path, kind: type[S]) -> S:
 
     text = read_text(path)
     try:
-        return msgspec.convert(tomllib.loads(text), kind, dec_hook=to_path)
+        tables = tomllib.loads(text)
+        return msgspec.convert(tables, kind, dec_hook=to_path)
     except msgspec.ValidationError as error:
-        raise UbefilterError(f"{path}: {_reword(str(error), kind)}") from error
+        problem = _reword(str(error), kind)
+        raise UbefilterError(f"{path}: {_entry_at_fault(tables, str(error))}{problem}") from error
     except (ValueError, RecursionError) as error:  # A number of too many digits, for one.
         line = _line_at_fault(text, str(error))
         raise UbefilterError(f"{path} is not valid TOML: {error}.{line}") from error
+
+
+def _entry_at_fault(tables: dict[str, Any], problem: str) -> str:
+    """An entry's name finds it in a long list, where its number does not."""
+    place = re.search(r" - at `\$\.(\w+)\[(\d+)\][^`]*`\Z", problem)
+    entry = tables[place[1]][int(place[2])] if place else None
+    name = entry.get("name") if isinstance(entry, dict) else None
+    return f"in {name[:100]!r}, " if isinstance(name, str) else ""
 
 
 def _line_at_fault(text: str, problem: str) -> str:
@@ -72,10 +83,24 @@ def _line_at_fault(text: str, problem: str) -> str:
         return ""
     line = text.split("\n")[int(place[1]) - 1]
     shown = f"\nThe line is {line[:100]!r}."
+    # With an equals sign, it is TOML, and the key may be ours.
+    if (word := re.match(r"\s*([\w-]+)\s++(?!=)", line)) and (hint := _spamassassin_hint(word[1])):
+        return f"{shown}{hint}"
+    if problem.startswith("Unescaped '\\'"):
+        return f"{shown} Put text with backslashes in 'single quotes'."
     # Text pasted from a web page or a word processor brings these, and they look like ASCII.
     if not (char := line[int(place[2]) - 1 :][:1]).isascii():
         return f"{shown} Retype its {unicodedata.name(char, ascii(char)).lower()} in ASCII."
     return shown
+
+
+def _spamassassin_hint(key: str) -> str:
+    if advice := counterpart(key):
+        return (
+            f" {key} is a setting of SpamAssassin. {advice} "
+            "`ubefilter import spamassassin` converts a whole file."
+        )
+    return ""
 
 
 def _reword(problem: str, kind: type[Section]) -> str:
@@ -84,6 +109,8 @@ def _reword(problem: str, kind: type[Section]) -> str:
     known = keys_of(kind)
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
         key = f"{where}.{unknown[1]}" if where else unknown[1]
+        if hint := _spamassassin_hint(unknown[1]):
+            return f"unknown key {key!r}.{hint}"
         misplaced = [name for name in known if f".{name}".endswith(f".{unknown[1]}")]
         close = misplaced or difflib.get_close_matches(key.lower(), known, n=1)
         return f"unknown key {key!r}." + (f" Did you mean {close[0]!r}?" if close else "")
@@ -93,9 +120,13 @@ def _reword(problem: str, kind: type[Section]) -> str:
         choices = _choices(known[re.sub(r"\[\d+\]", "", where)])
         problem = f"{value[1]} is not one of {', '.join(map(repr, choices))}."
     elif problem.startswith("Expected `"):
-        words = re.sub(r"`(\w+)( \| null)?`", lambda name: _TYPES.get(name[1], name[1]), problem)
+        words = re.sub(r"`([\w |]+?)( \| null)?`", lambda names: _kinds(names[1]), problem)
         problem = f"{words[0].lower()}{words[1:]}."
     return f"{where}: {problem}" if where else problem
+
+
+def _kinds(names: str) -> str:
+    return " or ".join(_TYPES.get(name, name) for name in names.split(" | "))
 
 
 def keys_of(kind: type[Section]) -> dict[str, inspect.Type]:

@@ -1,0 +1,109 @@
+"""The text that a rule's `field` stands for: one line for each value, paragraph or link."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from ubefilter.message.mail import Envelope
+from ubefilter.message.mime import Message
+
+MAX_FIELD_CHARS = 1_000_000
+MAX_ADDRESS_CHARS = 20_000
+
+_LINE_BREAK = re.compile(r"[\r\n][\r\n\t ]*")
+_BLANK_LINE = re.compile(r"\n[^\S\n]*+\n")
+# Each starts with a fixed string, which Python finds many times sooner than a choice of them.
+_AFTER_SCHEME = re.compile(r"://[^\s<>\"]+")
+_SCHEME = re.compile(r"(?:https?|ftp)\Z", re.IGNORECASE)
+_WITHOUT_SCHEME = re.compile(r"www\.(?<![\w/.@-]www\.)[^\s<>\"]+")
+_PUNCTUATION = ".,;:!?')]}"
+
+
+def is_running_text(field: str) -> bool:
+    """Whether a pattern may match across the field's lines."""
+    return field.partition(":")[0] in ("body", "headers")
+
+
+class Fields:
+    def __init__(self, message: Message, envelope: Envelope) -> None:
+        self._message = message
+        self._envelope = envelope
+
+    def text(self, field: str) -> str | None:
+        """A header that is missing reads as empty. Without links, there is nothing to search."""
+        lines, size = [], 0
+        for line in self._lines(field):
+            lines.append(line)
+            if (size := size + len(line) + 1) > MAX_FIELD_CHARS:
+                break
+        return None if field == "link" and not lines else "\n".join(lines)[:MAX_FIELD_CHARS]
+
+    def _lines(self, field: str) -> Iterable[str]:
+        name, _, form = field.partition(":")
+        if name == "body":
+            return (part.text for part in self._message.texts) if form else self._paragraphs()
+        if name == "link":
+            return dict.fromkeys(map(_one_line, self._links()))
+        if name == "headers":
+            fields = self._message.fields
+            return (f"{key.decode()}: {self._value(value, form)}" for key, value in fields)
+        if name == "envelope-sender":
+            if self._envelope.sender is None:  # Stored mail has it in this header.
+                return list(self._lines("return-path:address"))[:1]
+            return [_one_line(self._envelope.sender.strip("<> "))]
+        values = self._headers.get(name.encode(), [])
+        if form in ("address", "name"):
+            return self._mailboxes(values, form)
+        return (self._value(value, form) for value in values)
+
+    @cached_property
+    def _headers(self) -> dict[bytes, list[bytes]]:
+        values: dict[bytes, list[bytes]] = {}
+        for name, value in self._message.fields:
+            values.setdefault(name, []).append(value)
+        return values
+
+    def _value(self, value: bytes, form: str) -> str:
+        if form == "raw":
+            return _one_line(value[:MAX_FIELD_CHARS].decode(errors="replace"))
+        return _one_line(self._message.decode(value))
+
+    def _mailboxes(self, values: list[bytes], form: str) -> list[str]:
+        # Imported here: it is slow to load, and few rules need it.
+        from email.utils import getaddresses
+
+        # Parsed before it is decoded, or an encoded name could pose as the address.
+        text = _one_line(b", ".join(values)[:MAX_ADDRESS_CHARS].decode("latin-1"))
+        try:
+            pairs = getaddresses([text])
+        except RecursionError:  # It recurses on nested comments.
+            return []
+        if form == "name":
+            return [self._value(name.encode("latin-1"), "") for name, _ in pairs if name]
+        return [self._value(address.encode("latin-1"), "raw") for _, address in pairs if address]
+
+    def _paragraphs(self) -> Iterator[str]:
+        """White space is collapsed, so that where the sender wrapped a line makes no difference."""
+        for page in self._message.pages:
+            # A blank line in HTML's source is no break to its reader.
+            visible = page.visible[:MAX_FIELD_CHARS]
+            blocks = _BLANK_LINE.split(visible)
+            for block in (*blocks, page.hidden[:MAX_FIELD_CHARS]):
+                if words := block.split():
+                    yield " ".join(words)
+
+    def _links(self) -> Iterator[str]:
+        room = MAX_FIELD_CHARS
+        for page in self._message.pages:
+            yield from filter(None, page.links)
+            text = page.visible[:room]
+            room -= len(text)
+            for link in _AFTER_SCHEME.finditer(text):
+                if scheme := _SCHEME.search(text, max(link.start() - 5, 0), link.start()):
+                    yield scheme[0] + link[0].rstrip(_PUNCTUATION)
+            for link in _WITHOUT_SCHEME.finditer(text):
+                yield f"http://{link[0].rstrip(_PUNCTUATION)}"
+
+
+def _one_line(text: str) -> str:
+    return _LINE_BREAK.sub(" ", text).strip()
