@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from sklearn.svm import SVC
 
-from ubefilter.learners.ga_svm import GASVM, FitnessWeights
+from ubefilter.learners.ga_svm import GASVM, FitnessFunction, FitnessWeights
 from ubefilter.learners.genetic import Evolution, Genome, breed, evolve
+from ubefilter.learners.kernels import Kernel
 
 # Only the first two of eight features matter.
 _random = np.random.default_rng(0)
@@ -103,3 +104,17 @@ def test_zero_bias_clears_whole_factors_and_spares_the_tail():
     assert set(np.ravel(genes)) == {0, 1}
     assert np.mean(genes) == pytest.approx(0.94, abs=0.01)
     assert set(tails) == {1}
+
+
+def margin_term(gap):
+    """Of four messages on a line, with this gap between the classes."""
+    points = np.array([[-gap], [-gap / 2], [gap / 2], [gap]])
+    rows, linear = np.arange(4), Kernel("poly", degree=1, gamma=1.0, coef0=0.0)
+    only_margin = FitnessWeights(accuracy=0, elimination=0, margin=1)
+    fitness = FitnessFunction(linear, only_margin, points, rows >= 2, np.ones(4), rows, rows)
+    return fitness(np.ones(1), 1000.0)
+
+
+@pytest.mark.parametrize("gap", [0.2, 0.5, 1.0])
+def test_the_fitness_rewards_the_distance_from_the_plane_to_the_nearest_message(gap):
+    assert margin_term(gap) == pytest.approx(gap / 2, rel=0.05)

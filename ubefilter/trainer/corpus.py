@@ -35,6 +35,11 @@ class Vectors:
     vocabulary: str
     """The columns of `term_counts`, one to a line; a list would be slow to send."""
     statistics: Floats
+    arrived: Floats
+    """Unix time; NaN if the message is undated."""
+    corrected: Flags
+    weights: Floats
+    """What each label counts for in a fit. Mail of weight 0 is validated on, but never learnt."""
 
     def take(self, rows: Indices) -> "Vectors":
         return replace(
@@ -43,6 +48,9 @@ class Vectors:
             slots=self.slots[rows],
             term_counts=self.term_counts[rows],
             statistics=self.statistics[rows],
+            arrived=self.arrived[rows],
+            corrected=self.corrected[rows],
+            weights=self.weights[rows],
         )
 
 
@@ -67,6 +75,7 @@ class Row(NamedTuple):
     entry: Entry
     is_spam: bool
     vector: Vector
+    weight: float = 1.0
 
 
 def read_corpus(
@@ -79,13 +88,14 @@ def read_corpus(
 
 
 def build_corpus(rows: Iterable[Row]) -> Corpus:
-    entries, labels, statistics = [], [], []
+    entries, labels, statistics, weights = [], [], [], []
     slots, slot_ends = array("i"), array("q", [0])
     columns, counts, term_ends = array("i"), array("i"), array("q", [0])
     vocabulary: dict[str, int] = {}
-    for entry, is_spam, vector in rows:
+    for entry, is_spam, vector, weight in rows:
         entries.append(entry)
         labels.append(is_spam)
+        weights.append(weight)
         statistics.append(vector.statistics)
         slots.frombytes(vector.slots.tobytes())
         slot_ends.append(len(slots))
@@ -98,6 +108,9 @@ def build_corpus(rows: Iterable[Row]) -> Corpus:
         term_counts=_matrix(counts, columns, term_ends, max(len(vocabulary), 1)),
         vocabulary="\n".join(vocabulary),
         statistics=np.array(statistics).reshape(-1, len(STATISTICS)),
+        arrived=np.array([entry.arrived for entry in entries], dtype=np.float64),
+        corrected=np.array([entry.corrected for entry in entries], dtype=np.bool_),
+        weights=np.array(weights, dtype=np.float64),
     )
     return Corpus(vectors, entries)
 
