@@ -27,7 +27,7 @@ def examine(config_file: Path | None, recipient: str | None = None) -> Iterator[
     try:
         config_file = config_path(config_file)
         config = load_config(config_file)
-        AccessLists(config.policy)
+        AccessLists(config)
     except (UbefilterError, OSError) as error:
         yield CONFIGURATION.error(error, "Correct that, and run doctor again for the other checks.")
         return
