@@ -6,10 +6,9 @@ import io
 import math
 import os
 import stat
-import typing
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -18,16 +17,19 @@ from ubefilter.config.costs import Costs
 from ubefilter.errors import UbefilterError
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.files import write_atomically
+from ubefilter.model.adjustment import Adjustment
 from ubefilter.model.choice import Vertex
 from ubefilter.model.gram_scorer import GramScorer
 from ubefilter.model.model import Model, Provenance
+from ubefilter.model.retrained_costs import without_site_costs
 from ubefilter.model.scorer import Scorer, require
 from ubefilter.model.term_scorers import KernelScorer, LinearScorer, RuleScorer, TreeScorer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_MODEL_BYTES = 512 * 1024 * 1024
 MANIFEST = "model.json"
 
+_Kind = TypeVar("_Kind", bound=Scorer)
 _KINDS: dict[str, Any] = {
     each.kind: each for each in (GramScorer, LinearScorer, TreeScorer, RuleScorer, KernelScorer)
 }
@@ -37,12 +39,13 @@ class _Version(msgspec.Struct):
     format_version: int
 
 
-class _Manifest(_Version):
+class _Manifest(_Version, omit_defaults=True):
     features: FeatureSettings
     costs: Costs
     provenance: Provenance
     hull: list[dict[str, Any]]
     scorers: list[dict[str, Any]]
+    adjustment: dict[str, Any] | None = None
 
 
 def save_model(model: Model, path: Path) -> Model:
@@ -63,7 +66,8 @@ def load_model(path: Path) -> Model:
     except OSError as error:
         raise UbefilterError(f"cannot read the model {path}: {error.strerror}.") from error
     try:
-        return dataclasses.replace(_decode(content), created=status.st_mtime)
+        model = dataclasses.replace(_decode(content), created=status.st_mtime)
+        return without_site_costs(model, Path(os.path.realpath(path)).parent)
     except _NewerFormat as newer:
         raise UbefilterError(
             f"{path} has model format {newer}, which is newer than this ubefilter's "
@@ -78,19 +82,23 @@ def load_model(path: Path) -> Model:
 
 def encode_model(model: Model) -> bytes:
     arrays: dict[str, bytes] = {}
-    scorers = []
-    for number, scorer in enumerate(model.scorers):
+
+    def encode(folder: str, scorer: Scorer) -> dict[str, Any]:
         values: dict[str, Any] = {"kind": scorer.kind}
         for name in _field_types(type(scorer)):
             if isinstance(value := getattr(scorer, name), np.ndarray):
                 np.save(stream := io.BytesIO(), value, allow_pickle=False)
-                arrays[f"{number}/{name}.npy"] = stream.getvalue()
+                arrays[f"{folder}/{name}.npy"] = stream.getvalue()
             else:
                 values[name] = value
-        scorers.append(values)
+        return values
+
+    scorers = [encode(str(number), scorer) for number, scorer in enumerate(model.scorers)]
+    adjustment = model.adjustment and encode(Adjustment.kind, model.adjustment)
     hull = [dataclasses.asdict(vertex) for vertex in model.hull]
+    version = FORMAT_VERSION if adjustment else 1
     manifest = _Manifest(
-        FORMAT_VERSION, model.features, model.costs, model.provenance, hull, scorers
+        version, model.features, model.costs, model.provenance, hull, scorers, adjustment
     )
     members = {MANIFEST: msgspec.json.format(msgspec.json.encode(manifest), indent=1), **arrays}
     with zipfile.ZipFile(output := io.BytesIO(), "w") as archive:
@@ -115,14 +123,24 @@ def _decode(content: bytes) -> Model:
             raise _NewerFormat(version)
         manifest = msgspec.json.decode(text, type=_Manifest)
         scorers = tuple(
-            _decode_scorer(archive, number, values)
+            _decode_scorer(archive, str(number), _KINDS[values["kind"]], values)
             for number, values in enumerate(manifest.scorers)
         )
+        adjustment = None
+        if manifest.adjustment is not None:
+            adjustment = _decode_scorer(archive, Adjustment.kind, Adjustment, manifest.adjustment)
     hull = tuple(map(_decode_vertex, manifest.hull))
     require(hull and hull[-1].slope_min == 0, "hull")
     require(all(0 <= vertex.scorer < len(scorers) for vertex in hull), "scorer numbers")
     return Model(
-        manifest.features, hull, scorers, manifest.costs, manifest.provenance, model_id(content)
+        manifest.features,
+        hull,
+        scorers,
+        manifest.costs,
+        manifest.provenance,
+        model_id(content),
+        adjustment=adjustment,
+        format_version=version,
     )
 
 
@@ -132,16 +150,17 @@ def _decode_vertex(values: dict[str, Any]) -> Vertex:
     return msgspec.convert(values | slopes, Vertex)
 
 
-def _decode_scorer(archive: zipfile.ZipFile, number: int, values: dict[str, Any]) -> Scorer:
-    kind = _KINDS[values["kind"]]
+def _decode_scorer(
+    archive: zipfile.ZipFile, folder: str, kind: type[_Kind], values: dict[str, Any]
+) -> _Kind:
     fields: dict[str, Any] = {}
     for name, field_type in _field_types(kind).items():
         if name in values:
             fields[name] = msgspec.convert(values[name], field_type)
         else:
-            stream = io.BytesIO(archive.read(f"{number}/{name}.npy"))
+            stream = io.BytesIO(archive.read(f"{folder}/{name}.npy"))
             fields[name] = np.lib.format.read_array(stream, allow_pickle=False)
-    return typing.cast(Scorer, kind(**fields))
+    return kind(**fields)
 
 
 def _field_types(kind: Any) -> dict[str, Any]:

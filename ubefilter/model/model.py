@@ -9,9 +9,10 @@ from ubefilter.config.limits import Limits
 from ubefilter.features.document import Document
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.message.mail import Mail
+from ubefilter.model.adjustment import Adjustment
 from ubefilter.model.choice import Choice, Vertex, choose, overlay
 from ubefilter.model.explanation import Explanation
-from ubefilter.model.scorer import Scorer
+from ubefilter.model.scorer import Features, Scorer
 
 REQUIRED = 5.0
 """The score from which a message is flagged, as in SpamAssassin."""
@@ -54,10 +55,15 @@ class Provenance:
     is_starter: bool = False
     notes: tuple[str, ...] = ()
     """Weaknesses of the validation that the admin should know of."""
+    period: tuple[float, float] | None = None
+    """When the mail began and ended that holds both classes, if it has such a period."""
+    period_spam_rate: float | None = None
+    older_left_out: int = 0
+    """How many of the messages, all from before that period, were not learnt."""
 
     @property
     def spam_rate(self) -> float:
-        return self.spam / (self.ham + self.spam)
+        return self.period_spam_rate or self.spam / (self.ham + self.spam)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +77,10 @@ class Model:
     """The start of the file's SHA-256; empty until the model is saved."""
     created: float = 0.0
     """When the file was written."""
+    adjustment: Adjustment | None = None
+    """What quick runs have learnt since the scorers were trained."""
+    format_version: int | None = None
+    """That of the file that it was loaded from."""
 
     @property
     def is_starter(self) -> bool:
@@ -86,13 +96,23 @@ class Model:
         """Build the scoring tables now, so that forked workers share them."""
         for vertex in vertices:
             self.scorers[vertex.scorer].prepare()
+        if self.adjustment is not None:
+            self.adjustment.prepare()
 
     def read(self, raw: bytes, limits: Limits = _DEFAULT_LIMITS) -> Document:
         return Document(Mail(raw), self.features, limits)
 
-    def score(self, document: Document, vertex: Vertex) -> float:
+    def margin(self, document: Features, vertex: Vertex) -> float:
+        """The points by which the vertex's own scorer passes its threshold."""
+        return (self.scorers[vertex.scorer].score(document) - vertex.threshold) * vertex.scale
+
+    def score(self, document: Features, vertex: Vertex, to_reject: bool = False) -> float:
         """Higher is spammier; the vertex flags from REQUIRED up."""
-        margin = (self.scorers[vertex.scorer].score(document) - vertex.threshold) * vertex.scale
+        margin = self.margin(document, vertex)
+        if self.adjustment is not None:
+            # It was never validated, so it may spare a message but not get one rejected.
+            points = self.adjustment.score(document)
+            margin += min(points, 0.0) if to_reject else points
         # The trivial classifiers still rank mail, within their own side of the line.
         if vertex.flags_nothing:
             return (REQUIRED - 0.1) * _squash(margin)

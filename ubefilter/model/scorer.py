@@ -3,7 +3,11 @@
 from typing import ClassVar
 
 from ubefilter.features.document import Document
+from ubefilter.features.vector import Vector
 from ubefilter.model.explanation import Explanation
+
+Features = Document | Vector
+"""A score needs no more than a cached vector. An explanation needs the message."""
 
 
 class Scorer:
@@ -17,7 +21,7 @@ class Scorer:
     def prepare(self) -> None:
         """Build whatever makes `score` quicker for many messages."""
 
-    def score(self, document: Document) -> float:
+    def score(self, document: Features) -> float:
         """Higher is spammier."""
         raise NotImplementedError
 

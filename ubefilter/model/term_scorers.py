@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from ubefilter.features.document import Document
 from ubefilter.features.terms import STATISTICS
 from ubefilter.model.explanation import Evidence, Explanation
-from ubefilter.model.scorer import Scorer, require
+from ubefilter.model.scorer import Features, Scorer, require
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 
-def _counts(terms: tuple[str, ...], document: Document) -> Floats:
+def _counts(terms: tuple[str, ...], document: Features) -> Floats:
     counts = document.terms
     return np.array([counts.get(term, 0) for term in terms], dtype=np.float64)
 
@@ -35,14 +35,14 @@ class LinearScorer(Scorer):
         require(self.weights.shape == (len(self.terms),), "weights")
         require(self.idf.shape in ((0,), self.weights.shape), "idf")
 
-    def _shares(self, document: Document) -> Floats:
+    def _shares(self, document: Features) -> Floats:
         counts = _counts(self.terms, document)
         if not len(self.idf):
             return (counts > 0) * self.weights
         values = counts * self.idf
         return values * self.weights / (float(np.linalg.norm(values)) or 1.0)
 
-    def score(self, document: Document) -> float:
+    def score(self, document: Features) -> float:
         return float(self._shares(document).sum()) + self.intercept
 
     def explain(self, document: Document) -> Explanation:
@@ -72,14 +72,14 @@ class TreeScorer(Scorer):
         for children in (self.absent[inner], self.present[inner]):
             require(((inner < children) & (children < nodes)).all(), "tree branches")
 
-    def _path(self, document: Document) -> tuple[list[str], int]:
+    def _path(self, document: Features) -> tuple[list[str], int]:
         tested, node = [], 0
         while (test := self.tests[node]) >= 0:
             tested.append(self.terms[test])
             node = (self.present if tested[-1] in document.terms else self.absent)[node]
         return tested, node
 
-    def score(self, document: Document) -> float:
+    def score(self, document: Features) -> float:
         return float(self.scores[self._path(document)[1]])
 
     def explain(self, document: Document) -> Explanation:
@@ -102,13 +102,13 @@ class RuleScorer(Scorer):
     def __post_init__(self) -> None:
         require(self.rules and not self.rules[-1][0], "default rule")
 
-    def _matches(self, document: Document) -> Iterator[tuple[Conditions, float]]:
+    def _matches(self, document: Features) -> Iterator[tuple[Conditions, float]]:
         terms = document.terms
         for conditions, score in self.rules:
             if all((term in terms) == present for term, present in conditions):
                 yield conditions, score
 
-    def score(self, document: Document) -> float:
+    def score(self, document: Features) -> float:
         return next(self._matches(document))[1]
 
     def explain(self, document: Document) -> Explanation:
@@ -140,8 +140,8 @@ class KernelScorer(Scorer):
         require(self.mean.shape == self.scale.shape == self.scaling.shape == (inputs,), "inputs")
         require(self.support_vectors.shape == (len(self.dual_weights), inputs), "support vectors")
 
-    def _inputs(self, document: Document) -> Floats:
-        shares = 100 * _counts(self.terms, document) / max(document.terms.total(), 1)
+    def _inputs(self, document: Features) -> Floats:
+        shares = 100 * _counts(self.terms, document) / max(sum(document.terms.values()), 1)
         return np.concatenate([shares, document.statistics])
 
     def _decide(self, inputs: Floats) -> float:
@@ -153,7 +153,7 @@ class KernelScorer(Scorer):
             similarity = inner**self.degree if self.kernel == "poly" else np.tanh(inner)
         return float(similarity @ self.dual_weights) + self.intercept
 
-    def score(self, document: Document) -> float:
+    def score(self, document: Features) -> float:
         return self._decide(self._inputs(document))
 
     def explain(self, document: Document) -> Explanation:

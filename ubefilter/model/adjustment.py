@@ -1,0 +1,60 @@
+"""What a quick run adds to a model's score, so that the latest corrections count at once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ubefilter.model.scorer import Features, Scorer, require
+
+MAX_SLOTS = 1 << 26
+
+
+@dataclass(frozen=True, eq=False)
+class Adjustment(Scorer):
+    """A linear classifier whose score is in points, on top of any other scorer.
+
+    Each view of the message adds its slots' weights over the length of the scaled view.
+    """
+
+    kind = "adjustment"
+
+    bounds: tuple[int, ...]
+    """View `n` has the slots from `bounds[n]` up to `bounds[n + 1]`."""
+    slots: NDArray[np.uint32]
+    rows: NDArray[np.float16]
+    """The weight and the squared scale of each of `slots`."""
+    unknown: float
+    """The squared scale of any other slot."""
+    lowest: tuple[float, ...]
+    """The least that each view can add, which limits what padding with good text can buy."""
+    intercept: float
+
+    def __post_init__(self) -> None:
+        require(len(self.bounds) == len(self.lowest) + 1 > 1, "views")
+        require(sorted(self.bounds) == list(self.bounds) and self.bounds[-1] <= MAX_SLOTS, "views")
+        require(self.rows.shape == (len(self.slots), 2) and np.isfinite(self.rows).all(), "rows")
+        require(self.slots.dtype == np.uint32 and (self.slots < self.bounds[-1]).all(), "slots")
+        require(self.unknown > 0 and (self.rows[:, 1] > 0).all(), "scales")
+
+    @cached_property
+    def _table(self) -> NDArray[np.float32]:
+        table = np.zeros((self.bounds[-1], 2), dtype=np.float32)
+        table[:, 1] = self.unknown
+        table[self.slots] = self.rows
+        return table
+
+    def prepare(self) -> None:
+        _ = self._table
+
+    def score(self, document: Features) -> float:
+        slots = document.slots
+        edges = slots.searchsorted(self.bounds).tolist()
+        views = [view for view in range(len(self.lowest)) if edges[view] < edges[view + 1]]
+        rows = self._table.take(slots[: edges[-1]], axis=0)
+        totals = np.add.reduceat(rows, [edges[view] for view in views]).tolist() if views else []
+        return self.intercept + sum(
+            max(float(weight / square**0.5), self.lowest[view])
+            for view, (weight, square) in zip(views, totals, strict=True)
+        )
