@@ -16,6 +16,11 @@ apt_install() {
         -o DPkg::Lock::Timeout=300 --no-install-recommends --no-remove install "$@" >&2
 }
 
+# Prints the address that apt here takes Debian's packages from, if there is one.
+debian_mirror() {
+    apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Identifier: Packages' | head -n 1
+}
+
 is_recent_python() {
     "$1" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 }
