@@ -67,6 +67,7 @@ def test_counts_are_summed_over_workers_reloads_and_deaths(small_model):
         "verdict_seconds_count": 30,
         "score_bucket 5.0": 18,
         "score_bucket +Inf": 27,
+        "score_count": 27,
         "reloads_total ok": 1,
         "worker_deaths_total": 2,
         "spam_rate_drifted": 0,

@@ -109,7 +109,8 @@ class _Runner(Generic[T]):
 
     def _run(self, batch: Batch | None) -> list[T]:
         results = []
-        for self._place[0], message in enumerate(batch or self._batch):
+        for place, message in enumerate(batch or self._batch):
+            self._place[0] = place
             limit_cpu(self._forker.cpu_seconds)
             results.append(self._work(*message))
         return results

@@ -20,13 +20,13 @@ def run(args: argparse.Namespace) -> int:
             "python3-dev), then run this in a clone of ubefilter: pip install '.[milter]'"
         ) from error
     from ubefilter.servers.milter.server import prepare
-    from ubefilter.servers.supervisor import Service, supervise
+    from ubefilter.servers.supervisor import FrontEnd, supervise
 
     def address(config: Config) -> str:
         return args.listen or config.milter.listen
 
     supervise(
-        Service(
+        FrontEnd(
             "milter",
             configure=lambda: serving.configure(args),
             address=address,

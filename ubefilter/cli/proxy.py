@@ -10,7 +10,7 @@ from ubefilter.config.proxy import ProxySettings
 from ubefilter.config.site import Config
 from ubefilter.errors import UbefilterError
 from ubefilter.servers.proxy.server import prepare
-from ubefilter.servers.supervisor import Service, supervise
+from ubefilter.servers.supervisor import FrontEnd, supervise
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     supervise(
-        Service("proxy", partial(_configure, args), lambda config: config.proxy.listen, prepare)
+        FrontEnd("proxy", partial(_configure, args), lambda config: config.proxy.listen, prepare)
     )
     return 0
 

@@ -1,96 +1,202 @@
-"""The header edits that carry a verdict: SpamAssassin's fields, and the optional subject tag."""
+"""The header edits that carry a verdict, and reading that verdict back from stored mail."""
 
 import base64
 import re
-from itertools import islice
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
 
 from ubefilter.config.policy import PolicySettings
-from ubefilter.model.model import REQUIRED
-from ubefilter.policy.verdict import Reason, Verdict, display_score
-
-MAX_STARS = 50
-MAX_FIELDS_READ = 10
-MAX_VALUE_BYTES = 128 * 1024
-VERDICT_PREFIX = "x-spam-"
-
-_OUTGOING = (Reason.AUTHENTICATED, Reason.TRUSTED_NETWORK)
-_REST_OF_FIELD = rb"[^\n]*+(?:\n[ \t][^\n]*+)*+"
-_VERDICT_FIELD = re.compile(
-    rb"^" + VERDICT_PREFIX.encode() + rb"[!-9;-~]*+[ \t]*+:" + _REST_OF_FIELD + rb"\n?",
-    re.IGNORECASE | re.MULTILINE,
+from ubefilter.message.headers import (
+    REST_OF_FIELD,
+    field_values,
+    find_fields,
+    header_end,
+    header_start,
 )
-_BLANK_LINE = re.compile(rb"\n\r?\n")
-_MBOX_SEPARATOR = re.compile(rb"From (?![ \t]*:)[^\n]*\n")
+from ubefilter.model.model import REQUIRED
+from ubefilter.policy.verdict import Action, Reason, Verdict, display_score
+from ubefilter.senders.standing import Standing, recorded_standing
+
+STATUS = "X-Spam-Status"
+SHADOW_STATUS = "X-Ubefilter-Status"
+MAX_STARS = 50
+MAX_TESTS = 120
+"""spamc allows a message to grow by 16 KiB."""
+TESTS_PER_LINE = 12
+"""A rule's name has up to 64 bytes, and a line 998."""
+
+Piece = bytes | memoryview
+
+_BLOCK_BYTES = 128 * 1024
+_SUBJECT_START_BYTES = 256
+_OUTGOING = (Reason.AUTHENTICATED, Reason.TRUSTED_NETWORK)
+_ONE_FIELD = re.compile(REST_OF_FIELD + rb"\n?")
+_WHOLE_FIELDS = re.compile(rb"(?s).*\n(?=[^ \t])")
+# Sendmail drops each NUL in a header, so one must not hide what a line begins with.
+_CONTINUATION = re.compile(rb"\0*+[ \t]")
+_OUR_STATUS = re.compile(
+    r"(Yes|No), score=(-?\d{1,4}\.\d) required=5\.0 tests=([a-z_]++)((?:, ?\w++)*+)"
+    r"(?: would=(\w++))?(?: standing=\w++)? model=([0-9a-f]{12})"
+)
 
 
-def verdict_fields(verdict: Verdict) -> list[tuple[str, str]]:
-    """The fields to add. The site's own outgoing mail gets none."""
-    if verdict.reason in _OUTGOING:
-        return []
-    score, is_spam = verdict.score or 0.0, verdict.is_spam
-    status = (
-        f"{'Yes' if is_spam else 'No'}, score={display_score(score)} "
-        f"required={REQUIRED} tests={verdict.reason!s} model={verdict.model_id}"
-    )
-    stars = "*" * int(min(max(score, 0), MAX_STARS))
-    fields = [("X-Spam-Level", stars), ("X-Spam-Status", status)]
-    return [("X-Spam-Flag", "YES"), *fields] if is_spam else fields
+def forged_prefixes(policy: PolicySettings) -> tuple[str, ...]:
+    """Fields whose names start so are ours to write. In shadow mode, X-Spam-* are another's."""
+    return ("x-ubefilter-",) if policy.shadow else ("x-ubefilter-", "x-spam-")
 
 
-def tagged_subject(value: bytes, verdict: Verdict, policy: PolicySettings) -> bytes | None:
-    """What replaces the Subject's raw value (all that follows the colon), if anything does."""
-    if policy.subject_tag is None or not verdict.is_spam:
-        return None
-    tag = policy.subject_tag.strip().encode()
-    if not tag.isascii():
-        # RFC 2047 6.2 drops the space between two encoded words, so that one goes inside.
-        joined = value.lstrip().startswith(b"=?")
-        words = [b"=?utf-8?b?%s?=" % base64.b64encode(text) for text in (tag, tag + b" ")]
-        if value.lstrip().startswith(tuple(words)):
+@dataclass(frozen=True, slots=True)
+class HeaderEdits:
+    """Remove the fields with `forged_prefixes`, add `fields`, and perhaps tag the subject."""
+
+    verdict: Verdict
+    policy: PolicySettings
+
+    @property
+    def fields(self) -> list[tuple[str, str]]:
+        """A value may be folded, with LF. The site's own outgoing mail gets none."""
+        verdict = self.verdict
+        if verdict.reason in _OUTGOING:
+            return []
+        if self.policy.shadow:
+            return [(SHADOW_STATUS, status(verdict, verdict.withheld))]
+        stars = "*" * int(min(max(verdict.score or 0.0, 0), MAX_STARS))
+        fields = [("X-Spam-Level", stars), (STATUS, status(verdict))]
+        return [("X-Spam-Flag", "YES"), *fields] if verdict.is_spam else fields
+
+    @property
+    def subject_tag(self) -> str | None:
+        return self.policy.subject_tag if self.verdict.is_spam and not self.policy.shadow else None
+
+    def tagged_subject(self, value: bytes) -> bytes | None:
+        """What replaces the Subject's raw value (all that follows the colon), if anything does."""
+        if self.subject_tag is None:
             return None
-        tag = words[joined]
-    if value.lstrip().startswith(tag):
-        return None
-    return b" " + tag + (b" " + value if value[:1].strip() else value)
+        tag = self.subject_tag.strip().encode()
+        if not tag.isascii():
+            # RFC 2047 6.2 drops the space between two encoded words, so that one goes inside.
+            joined = value.lstrip().startswith(b"=?")
+            words = [b"=?utf-8?b?%s?=" % base64.b64encode(text) for text in (tag, tag + b" ")]
+            if value.lstrip().startswith(tuple(words)):
+                return None
+            tag = words[joined]
+        if value.lstrip().startswith(tag):
+            return None
+        return b" " + tag + (b" " + value if value[:1].strip() else value)
+
+    def apply(self, raw: bytes, trace: bytes = b"") -> Iterator[Piece]:
+        """The edited message, with `trace` and our fields on top. No large part is copied.
+
+        An mbox separator stays first: anywhere else, Postfix takes it for the start of the body.
+        """
+        start = header_start(raw)
+        end = header_end(raw, start)
+        subject = next(find_fields(raw, b"subject", start, end), None) if self.subject_tag else None
+        lines = [f"{name}: {value}\n".encode() for name, value in self.fields]
+        if not subject and (tagged := self.tagged_subject(b"")):
+            lines.insert(0, b"Subject:" + tagged + b"\n")
+        if (lines or trace) and _CONTINUATION.match(raw, start):
+            lines.append(b"X-Stray-Text:\n")  # or the sender would write into our last field
+        line_end = raw.find(b"\n", start)
+        newline = b"\r\n" if line_end < 0 or raw.endswith(b"\r", start, line_end) else b"\n"
+        view, forged = memoryview(raw), forged_prefixes(self.policy)
+        yield view[:start]
+        yield trace + b"".join(lines).replace(b"\n", newline)
+        if subject:
+            yield from _without(forged, raw, start, subject.start())
+            first, last = subject.span(1)
+            opening = raw[first : min(last, first + _SUBJECT_START_BYTES)]
+            yield view[subject.start() : first]
+            yield self.tagged_subject(opening) or opening
+            yield view[first + len(opening) : subject.end()]
+        yield from _without(forged, raw, subject.end() if subject else start, end)
+        yield view[end:]
 
 
 def stamp(raw: bytes, verdict: Verdict, policy: PolicySettings, trace: bytes = b"") -> bytes:
-    """The message without any X-Spam-* field that it came with, and with `trace` and ours on top.
+    """The edited message in one piece."""
+    return b"".join(HeaderEdits(verdict, policy).apply(raw, trace))
 
-    An mbox separator stays first: anywhere else, Postfix takes it for the start of the body.
+
+def tests(verdict: Verdict) -> list[str]:
+    """The reason, and then the rules that matched."""
+    return [str(verdict.reason), *verdict.rules[: MAX_TESTS - 1]]
+
+
+def status(verdict: Verdict, would: Action | None = None) -> str:
+    """The value of the status field, as SpamAssassin has it."""
+    names = tests(verdict)
+    lines = [names[at : at + TESTS_PER_LINE] for at in range(0, len(names), TESTS_PER_LINE)]
+    words = [
+        "Yes," if verdict.is_spam else "No,",
+        f"score={display_score(verdict.score or 0.0)} required={REQUIRED}",
+        "tests=" + ",\n\t".join(map(",".join, lines)),
+    ]
+    if would:
+        words.append(f"would={would!s}")
+    if verdict.standing is not Standing.UNKNOWN:
+        words.append(f"standing={verdict.standing!s}")
+    return f"{' '.join(words)} model={verdict.model_id}"
+
+
+@dataclass(frozen=True, slots=True)
+class RecordedVerdict:
+    is_spam: bool
+    score: float
+    """0.0 if the message passed unscored."""
+    reason: str
+    rules: tuple[str, ...]
+    standing: Standing
+    model_id: str
+    shadow: bool
+    """It was written in shadow mode, so it did not decide where the message went."""
+    would_reject: bool
+    """Or quarantine. Only shadow mode records this."""
+
+
+def recorded_verdict(raw: bytes) -> RecordedVerdict | None:
+    """Our verdict in a delivered message; None if it has none, or only another filter's."""
+    # Shadow mode leaves a forged X-Spam-Status in place, so its own field counts first.
+    shadow = field_values(raw, SHADOW_STATUS.encode())
+    values = shadow or field_values(raw, STATUS.encode())
+    if not values or not (found := _OUR_STATUS.fullmatch(" ".join(values[0].split()))):
+        return None
+    answer, score, reason, rules, would, model_id = found.groups()
+    return RecordedVerdict(
+        is_spam=answer == "Yes",
+        score=float(score),
+        reason=reason,
+        rules=tuple(rules.replace(",", " ").split()),
+        standing=recorded_standing(found[0].encode()),
+        model_id=model_id,
+        shadow=bool(shadow),
+        would_reject=would is not None,
+    )
+
+
+@cache
+def _patterns(prefixes: tuple[str, ...]) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
+    """The start of such a field; and a line end with a run of them after it.
+
+    Servers differ on what may stand between a name and its colon, so the prefix alone decides.
     """
-    end = _header_end(raw)
-    first_line_end = raw.find(b"\n")
-    newline = b"\r\n" if first_line_end < 0 or raw.endswith(b"\r", 0, first_line_end) else b"\n"
-    separator = _MBOX_SEPARATOR.match(raw, 0, end)
-    start = separator.end() if separator else 0
-    header = _VERDICT_FIELD.sub(b"", raw[start:end])
-    added = [f"{name}: {value}".encode() for name, value in verdict_fields(verdict)]
-    subject = _field(b"subject").search(header) if policy.subject_tag else None
-    tagged = tagged_subject(subject[1] if subject else b"", verdict, policy)
-    if tagged is not None and subject:
-        header = header[: subject.start(1)] + tagged + header[subject.end(1) :]
-    elif tagged is not None:
-        added.insert(0, b"Subject:" + tagged)
-    lines = [line + newline for line in added]
-    return b"".join([raw[:start], trace, *lines, header, memoryview(raw)[end:]])
+    start = b"\0*+(?i:%s)" % "|".join("\0*+".join(prefix) for prefix in prefixes).encode()
+    return re.compile(start), re.compile(rb"\n(?:%s%s\n?)++" % (start, REST_OF_FIELD))
 
 
-def field_values(raw: bytes, name: bytes) -> list[str]:
-    """The unfolded values of the topmost fields of that name; a very long one is cut short."""
-    fields = islice(_field(name).finditer(raw, 0, _header_end(raw)), MAX_FIELDS_READ)
-    values = (field[1][:MAX_VALUE_BYTES].translate(None, b"\r\n") for field in fields)
-    return [value.decode(errors="replace") for value in values]
-
-
-def _field(name: bytes) -> re.Pattern[bytes]:
-    pattern = rb"^" + name + rb"[ \t]*+:(" + _REST_OF_FIELD + rb")"
-    return re.compile(pattern, re.IGNORECASE | re.MULTILINE)
-
-
-def _header_end(raw: bytes) -> int:
-    """Dovecot reads fields past a malformed line, up to the blank one; so must we."""
-    if raw.startswith((b"\n", b"\r\n")):
-        return 0
-    blank = _BLANK_LINE.search(raw)
-    return blank.start() + 1 if blank else len(raw)
+def _without(prefixes: tuple[str, ...], raw: bytes, start: int, end: int) -> Iterator[Piece]:
+    """In blocks of whole fields, since a list of millions of matches would fill the memory."""
+    forged_start, forged_run = _patterns(prefixes)
+    while start < end:
+        stop = end
+        if end - start > _BLOCK_BYTES:
+            fields = _WHOLE_FIELDS.match(raw, start, start + _BLOCK_BYTES)
+            fields = fields or _ONE_FIELD.match(raw, start, end)
+            assert fields is not None  # every piece of the second pattern is optional
+            stop = fields.end()
+        if stop - start <= _BLOCK_BYTES:
+            yield forged_run.sub(b"\n", b"\n" + raw[start:stop])[1:]
+        elif not forged_start.match(raw, start, stop):
+            yield memoryview(raw)[start:stop]
+        start = stop

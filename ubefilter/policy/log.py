@@ -8,8 +8,11 @@ from functools import lru_cache
 
 from ubefilter.message.mail import Envelope
 from ubefilter.policy.verdict import Verdict, display_score
+from ubefilter.senders.standing import Standing
 
 MAX_VALUE_LENGTH = 300
+RECIPIENTS_PER_LINE = 20
+"""More go on further lines, since syslog cuts a long one."""
 
 _PLAIN = re.compile(r"[!#-<>-\[\]-~]+")
 _JOURNAL_ADDS_TIME = "JOURNAL_STREAM" in os.environ
@@ -31,18 +34,31 @@ def _timestamp(second: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S%z ", time.localtime(second))
 
 
-def log_verdict(verdict: Verdict, envelope: Envelope, seconds: float) -> None:
+def log_verdict(
+    verdict: Verdict, envelope: Envelope, seconds: float, message_id: str | None = None
+) -> None:
+    """Keys after `from` appear only with a value."""
     score = "-" if verdict.score is None else display_score(verdict.score)
     line = (
         f"queue_id={_value(envelope.queue_id)} action={verdict.action!s} score={score} "
         f"reason={verdict.reason!s} model={verdict.model_id} time={seconds * 1000:.2f}ms "
         f"client={_value(envelope.client_address)} from={_value(envelope.sender)}"
     )
-    if verdict.withheld:
-        line += f" would={verdict.withheld}"
-    if verdict.error:
-        line += f" error={_value(verdict.error)}"
-    log(line)
+    recipients = [f" to={_value(recipient)}" for recipient in envelope.recipients]
+    line += "".join(recipients[:RECIPIENTS_PER_LINE])
+    details = {
+        "message_id": message_id,
+        "standing": None if verdict.standing is Standing.UNKNOWN else verdict.standing,
+        "rules": ",".join(verdict.rules),
+        "entry": verdict.entry,
+        "note": verdict.note,
+        "would": verdict.withheld,
+        "error": verdict.error,
+    }
+    log(line + "".join([f" {key}={_value(text)}" for key, text in details.items() if text]))
+    for first in range(RECIPIENTS_PER_LINE, len(recipients), RECIPIENTS_PER_LINE):
+        more = "".join(recipients[first : first + RECIPIENTS_PER_LINE])
+        log(f"queue_id={_value(envelope.queue_id)}{more} message_id={_value(message_id)}")
 
 
 def _value(text: str | None) -> str:

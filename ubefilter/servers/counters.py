@@ -44,7 +44,7 @@ SIZE = next(_places)
 
 
 class Counters:
-    """Made before the fork. One thread of one worker writes, so no lock is needed."""
+    """Made before the fork. One worker writes, and one of its threads at a time may `add`."""
 
     def __init__(self) -> None:
         self._values = memoryview(mmap.mmap(-1, SIZE * 8)).cast("d")

@@ -18,6 +18,7 @@ _MAX_PACKET_BYTES = 1024 * 1024
 # For each command, the options by which a milter says "do not send it" and "expect no reply".
 _OPTIONS = {
     b"C": (0x1, 0x1000),
+    b"H": (0x2, 0x2000),
     b"M": (0x4, 0x4000),
     b"R": (0x8, 0x8000),
     b"T": (0x200, 0x10000),
@@ -92,6 +93,8 @@ class MilterSession:
         self._socket.close()
 
     def begin(self, envelope: Envelope = _NO_ENVELOPE) -> None:
+        if envelope.helo:
+            self._event(b"H", _strings(envelope.helo))
         login = "user" if envelope.authenticated else ""
         self._write(b"D", b"M" + _strings("i", envelope.queue_id, "{auth_authen}", login))
         self._event(b"M", _strings(_bracketed(envelope.sender or "")))

@@ -15,6 +15,8 @@ from ubefilter.parent_death import die_with_parent
 from ubefilter.policy.judge import Judge
 from ubefilter.policy.log import log
 from ubefilter.servers import counters, memory
+from ubefilter.servers.service import Service
+from ubefilter.servers.timed_process import describe_exit
 from ubefilter.servers.worker import Worker
 
 RETIRE_SECONDS = 3600
@@ -87,9 +89,8 @@ class Pool:
     def tend(self) -> None:
         """Bring the processes into line with what is wanted. Never waits."""
         now = time.monotonic()
-        for child in list(self._children):
-            if self._reap(child):
-                continue
+        self._reap()
+        for child in self._children:
             if now >= child.kill_at:
                 log(f"worker {child.pid} ran out of time to finish; its clients will try again")
                 os.kill(child.pid, signal.SIGKILL)
@@ -109,19 +110,22 @@ class Pool:
         child.leaving, child.stop_at, child.kill_at = True, math.inf, min(deadline, child.kill_at)
         child.orders.shutdown(socket.SHUT_WR)
 
-    def _reap(self, child: _Child) -> bool:
-        pid, status = os.waitpid(child.pid, os.WNOHANG)
-        if not pid:
-            return False
+    def _reap(self) -> None:
+        """Any child: as a container's first process, we inherit a dead worker's."""
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if child := next((each for each in self._children if each.pid == ended[0]), None):
+                    self._forget(child, os.waitstatus_to_exitcode(ended[1]))
+
+    def _forget(self, child: _Child, code: int) -> None:
         self._children.remove(child)
         self._totals_of_the_gone = child.counters.added_to(self._totals_of_the_gone)
         child.orders.close()
-        if code := os.waitstatus_to_exitcode(status):
+        if code:
             self.deaths += 1
-            log(f"worker {pid} died: {signal.strsignal(-code) if code < 0 else f'status {code}'}")
+            log(f"worker {child.pid} died: {describe_exit(code)}")
         if not child.outdated:
             self._spawn_at = max(self._spawn_at, child.started + RESPAWN_SECONDS)
-        return True
 
     def _fill(self) -> bool:
         current = sum(not (child.outdated or child.leaving) for child in self._children)
@@ -143,24 +147,28 @@ class Pool:
         try:
             if (pid := os.fork()) == 0:
                 ours.close()
-                self._work(
-                    Worker(self._listener, self.generation.judge, theirs, shared), supervisor
-                )
+                self._work(theirs, shared, supervisor)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             theirs.close()
         self._children.append(_Child(pid, ours, shared, time.monotonic()))
 
-    def _work(self, worker: Worker, supervisor: int) -> NoReturn:
+    def _work(self, orders: socket.socket, shared: counters.Counters, supervisor: int) -> NoReturn:
+        def close_sockets() -> None:
+            self._listener.close()
+            orders.close()
+
         status = 1
         try:
             die_with_parent()
             if os.getppid() == supervisor:
-                _take_signals(worker.orders)
+                _take_signals(orders)
                 self._after_fork()
                 for sibling in self._children:
                     sibling.orders.close()
-                self.generation.serve(worker)
+                service = Service(self.generation.judge, shared, close_sockets)
+                self.generation.serve(Worker(self._listener, service, orders))
+                service.close()
                 status = 0
         except BaseException:
             traceback.print_exc()

@@ -1,4 +1,4 @@
-"""The parent process of either daemon: it owns the socket, loads the model and takes signals."""
+"""The parent process of every daemon: it owns the socket, loads the model and takes signals."""
 
 import os
 import resource
@@ -30,7 +30,7 @@ _TRIAL_MESSAGE = b"Subject: trial\nContent-Type: text/html\n\n<p>A trial of the 
 
 
 @dataclass(frozen=True, slots=True)
-class Service:
+class FrontEnd:
     """What sets one daemon apart. Each call may raise UbefilterError to refuse a configuration."""
 
     name: str
@@ -41,29 +41,29 @@ class Service:
     """Called before each generation of workers is forked; returns what each of them runs."""
 
 
-def supervise(service: Service) -> None:
+def supervise(front_end: FrontEnd) -> None:
     """Serve until SIGTERM or SIGINT."""
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(OSError, ValueError):  # a hardened unit forbids it, and sets the limit itself
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    _Supervisor(service).run()
+    _Supervisor(front_end).run()
 
 
 class _Supervisor:
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, front_end: FrontEnd) -> None:
+        self._front_end = front_end
         self._signals, self._wakeup = _signal_channel()
         # Unlike epoll, poll has no state in the kernel for a forked worker to share.
         self._selector = selectors.PollSelector()
         self._selector.register(self._signals, selectors.EVENT_READ, self._read_signals)
         self._hangup = self._terminate = False
-        self._config = service.configure()
+        self._config = front_end.configure()
         self._seen_model = _fingerprint(self._config)
 
     def run(self) -> None:
         config = self._config
         generation = self._load(config)
-        address = parse_address(self._service.address(config))
+        address = parse_address(self._front_end.address(config))
         with ExitStack() as sockets:
             listener = sockets.enter_context(listening(address, config.daemon))
             pool = Pool(listener, generation, self._close_in_worker)
@@ -77,7 +77,7 @@ class _Supervisor:
             del generation  # or the first model would stay in memory for good
             memory.freeze_heap()
             pool.tend()
-            log(f"{self._service.name} ready on {address}: {_describe(pool.generation.judge)}")
+            log(f"{self._front_end.name} ready on {address}: {_describe(pool.generation.judge)}")
             _notify("READY=1")
             while not self._terminate:
                 self._step(status)
@@ -114,7 +114,7 @@ class _Supervisor:
         if not asked:
             self._seen_model = _fingerprint(self._config)
         try:
-            config = self._service.configure() if asked else self._config
+            config = self._front_end.configure() if asked else self._config
             fingerprint = _fingerprint(config)
             if self._sockets(config) != self._sockets(self._config):
                 raise UbefilterError("a socket's address, mode or group changes only on a restart.")
@@ -133,7 +133,7 @@ class _Supervisor:
         _notify("READY=1")
 
     def _sockets(self, config: Config) -> object:
-        address = parse_address(self._service.address(config))
+        address = parse_address(self._front_end.address(config))
         return address, config.daemon.mode, config.daemon.socket_group, config.metrics.listen
 
     def _load(self, config: Config) -> Generation:
@@ -142,7 +142,7 @@ class _Supervisor:
         # This also builds whatever is built on first use, here, where the workers will share it.
         if error := judge.judge(_TRIAL_MESSAGE).error:
             raise UbefilterError(f"{path} cannot score a message ({error}). Train it again.")
-        return Generation(judge, self._service.prepare(config))
+        return Generation(judge, self._front_end.prepare(config))
 
     def _close_in_worker(self) -> None:
         self._wakeup.close()
@@ -177,6 +177,7 @@ def _describe(judge: Judge) -> str:
         f"model={judge.model.id}{' (the starter)' if judge.model.is_starter else ''} "
         f"tag={judge.choice.tag.classifier} reject={reject.classifier if reject else 'never'} "
         f"workers={judge.config.daemon.workers}{' dry_run=true' if policy.dry_run else ''}"
+        f"{' shadow=true' if policy.shadow else ''}"
     )
 
 

@@ -1,14 +1,10 @@
-"""What a worker process is given: the socket, the judge, a way to record, and its orders."""
+"""What a worker process is given: the socket, the service and its orders."""
 
 import socket
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from ubefilter.message.mail import Envelope
-from ubefilter.policy.judge import Judge
-from ubefilter.policy.log import log_verdict
-from ubefilter.policy.verdict import Verdict
-from ubefilter.servers.counters import Counters
+from ubefilter.servers.service import Service
 
 
 class Order(Enum):
@@ -24,16 +20,10 @@ class Order(Enum):
 class Worker:
     listener: socket.socket
     """Non-blocking, and shared with the other workers."""
-    judge: Judge
+    service: Service
     orders: socket.socket
     """Readable when an order waits, and ever after STOP."""
-    counters: Counters
 
     def next_order(self) -> Order:
         """Waits for one."""
         return Order.RETIRE if self.orders.recv(1) else Order.STOP
-
-    def record(self, verdict: Verdict, envelope: Envelope, seconds: float) -> None:
-        """Log and count one message. Call it from one thread only."""
-        self.counters.add(verdict, seconds)
-        log_verdict(verdict, envelope, seconds)

@@ -10,8 +10,6 @@ from tests.support.oversized import MEMORY_CAP, OVERSIZED
 from tests.support.proxy import Proxy, without_our_headers
 from tests.support.sink import Sink
 from tests.support.smtp import Client, crlf, send
-from ubefilter.servers.proxy import replies
-from ubefilter.servers.proxy.spool import BLOCK_BYTES, Spools
 
 
 @pytest.fixture(scope="module")
@@ -106,14 +104,3 @@ def test_a_full_disk_defers_large_mail_and_lets_small_mail_through(small_model):
         assert client.send(b"x" * 199_990).startswith("452 4.3.1")
         assert client.send(ham(1)).startswith("250")
     assert len(sink.deliveries) == 1
-
-
-def test_large_messages_share_a_bounded_room_that_small_ones_do_not_need():
-    spools = Spools(message_bytes=10 * BLOCK_BYTES)
-    spools.free_bytes = BLOCK_BYTES
-    with spools.open() as first, spools.open() as second, spools.open() as small:
-        first.append(bytes(2 * BLOCK_BYTES))
-        second.append(bytes(2 * BLOCK_BYTES))
-        small.append(bytes(BLOCK_BYTES))
-        assert (first.refusal, second.refusal, small.refusal) == (None, replies.NO_STORAGE, None)
-    assert spools.free_bytes == BLOCK_BYTES

@@ -5,18 +5,22 @@ calls, and there is a callback for every header field.
 """
 
 import socket
+import sys
+import time
 from contextlib import suppress
+from itertools import islice
+from types import TracebackType
 from typing import Any
 
 import milter
 
-from ubefilter.message.mail import Envelope
-from ubefilter.policy.headers import tagged_subject, verdict_fields
+from ubefilter.message.mail import Envelope, Mail
+from ubefilter.policy.headers import forged_prefixes
 from ubefilter.policy.log import log
 from ubefilter.policy.verdict import Action, Reason, Verdict
-from ubefilter.servers.milter.scorer import Scorer
 from ubefilter.servers.milter.session import MAX_FORGED_FIELDS, Session, Transaction
 from ubefilter.servers.milter.tcp import acknowledge_promptly
+from ubefilter.servers.service import Outcome
 from ubefilter.servers.worker import Worker
 
 Context = Any
@@ -29,26 +33,37 @@ TEMPFAIL: int = milter.TEMPFAIL
 
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
 _ACTIONS = milter.ADDHDRS | milter.CHGHDRS | milter.QUARANTINE | milter.SETSYMLIST
-_UNWANTED = milter.P_NOHELO | milter.P_NOUNKNOWN | milter.P_NODATA | milter.P_NOEOH
+_UNWANTED = milter.P_NOUNKNOWN | milter.P_NODATA | milter.P_NOEOH
 _UNANSWERED = (
-    milter.P_NR_CONN | milter.P_NR_MAIL | milter.P_NR_RCPT | milter.P_NR_HDR | milter.P_NR_BODY
+    milter.P_NR_CONN
+    | milter.P_NR_HELO
+    | milter.P_NR_MAIL
+    | milter.P_NR_RCPT
+    | milter.P_NR_HDR
+    | milter.P_NR_BODY
 )
 
 
 class Callbacks:
-    def __init__(self, worker: Worker, scorer: Scorer) -> None:
+    def __init__(self, worker: Worker) -> None:
         self.sessions: set[Session] = set()
-        self._judge = worker.judge
-        self._limits = worker.judge.config.limits
-        self._scorer = scorer
+        self._service = service = worker.service
+        self._limits, self._policy = service.config.limits, service.config.policy
+        self._forged_prefixes = forged_prefixes(self._policy)
+        # Only SPF needs the HELO name, and each callback costs.
+        self._options = (
+            _UNWANTED | _UNANSWERED | (0 if service.judge.may_block else milter.P_NOHELO)
+        )
         self._on_tcp = worker.listener.family != socket.AF_UNIX
 
     def register(self) -> None:
-        defer = self._judge.config.policy.on_error == "defer"
+        defer = self._policy.on_error == "defer" and not self._policy.shadow
+        sys.excepthook = _report
         milter.set_exception_policy(TEMPFAIL if defer else CONTINUE)
-        milter.settimeout(self._judge.config.milter.idle_seconds)
+        milter.settimeout(self._service.config.milter.idle_seconds)
         milter.set_flags(_ACTIONS)
         milter.set_connect_callback(self._connect)
+        milter.set_helo_callback(self._hello)
         milter.set_envfrom_callback(self._mail)
         milter.set_envrcpt_callback(self._recipient)
         milter.set_header_callback(_header)
@@ -63,11 +78,12 @@ class Callbacks:
             log(f"connection refused: this worker holds {len(self.sessions)} (limits.connections)")
             return REJECT  # closes the connection; the mail server's default action follows
         self._open(context)
-        options[:] = options[0] & _ACTIONS, options[1] & (_UNWANTED | _UNANSWERED), 0, 0
+        options[:] = options[0] & _ACTIONS, options[1] & self._options, 0, 0
         if self._on_tcp and options[0] & milter.SETSYMLIST:
             # Sendmail writes a command's macros first, and they call no callback that could
             # acknowledge them. So the commands that follow a reply of ours must come without any.
             context.setsymlist(milter.M_CONNECT, "")
+            context.setsymlist(milter.M_HELO, "")
             context.setsymlist(milter.M_ENVFROM, "")
             context.setsymlist(milter.M_ENVRCPT, "i {auth_authen}")
         return CONTINUE
@@ -86,13 +102,20 @@ class Callbacks:
         # A mail server may reuse the connection for another client, without negotiating again.
         session = context.getpriv() or self._open(context)
         session.client_address = address[0] if family in _INTERNET else None
+        session.helo = None
         if self._on_tcp:
             acknowledge_promptly()
         return NOREPLY
 
+    def _hello(self, context: Context, name: str | None) -> int:
+        (context.getpriv() or self._open(context)).helo = name
+        return NOREPLY
+
     def _mail(self, context: Context, sender: bytes, *_parameters: bytes) -> int:
         session = context.getpriv() or self._open(context)
-        session.transaction = Transaction(_text(sender), self._limits.message_bytes)
+        session.transaction = Transaction(
+            _text(sender), self._limits.message_bytes, self._forged_prefixes
+        )
         if self._on_tcp:
             acknowledge_promptly()
         return NOREPLY
@@ -112,39 +135,54 @@ class Callbacks:
             tuple(transaction.recipients),
             authenticated=bool(_macro(context, "{auth_authen}")),
             queue_id=_macro(context, "i"),
+            helo=session.helo,
+            truncated=transaction.is_truncated,
         )
         try:
-            verdict = self._scorer.decide(self._message(transaction), envelope)
-            return self._carry_out(context, transaction, verdict)
+            outcome = self._filter(Mail(transaction.raw(), envelope), transaction)
+            return self._carry_out(context, transaction, outcome)
         except milter.error as error:
             # The message may still hold forged fields, so it must not pass as filtered.
             log(f"the mail server did not take the verdict on {envelope.queue_id}: {error}")
-            return TEMPFAIL
+            return CONTINUE if self._policy.shadow else TEMPFAIL
         finally:
             session.transaction = None
 
-    def _message(self, transaction: Transaction) -> bytes | Verdict:
-        if sum(transaction.forged.values()) > MAX_FORGED_FIELDS:
-            return Verdict(Action.DEFER, None, Reason.TOO_MANY_FIELDS, self._judge.model.id)
-        return transaction.raw()
+    def _filter(self, mail: Mail, transaction: Transaction) -> Outcome:
+        service, now = self._service, time.monotonic()
+        if sum(transaction.forged.values()) > MAX_FORGED_FIELDS and not self._policy.shadow:
+            refusal = Verdict(Action.DEFER, None, Reason.TOO_MANY_FIELDS, service.judge.model.id)
+            return service.record(mail, now, refusal)
+        with service.turn(len(mail.raw)):
+            return service.filter(mail, now)
 
-    def _carry_out(self, context: Context, transaction: Transaction, verdict: Verdict) -> int:
+    def _carry_out(self, context: Context, transaction: Transaction, outcome: Outcome) -> int:
+        verdict, edits = outcome.verdict, outcome.edits
         if reply := verdict.reply:
             context.setreply(*reply.split(" ", 2))
             return REJECT if verdict.action is Action.REJECT else TEMPFAIL
         # Postfix renumbers a name's fields after each deletion, and both servers count those
         # that we add. So delete from the highest down, and add afterwards.
-        for name, count in transaction.forged.items():
-            for index in range(count, 0, -1):
-                context.chgheader(name, index, None)
+        forged = (
+            (name, n) for name, last in transaction.forged.items() for n in range(last, 0, -1)
+        )
+        for name, index in islice(forged, MAX_FORGED_FIELDS):
+            context.chgheader(name, index, None)
         subject = transaction.subject
-        if tagged := tagged_subject(subject or b"", verdict, self._judge.config.policy):
+        if tagged := edits.tagged_subject(subject or b""):
             _set_subject(context, tagged, exists=subject is not None)
-        for name, value in verdict_fields(verdict):
-            context.addheader(name, value)
+        for name, value in edits.fields:
+            # Shadow mode defers nothing, so its field goes above any that were too many to delete.
+            context.addheader(name, value, 0 if self._policy.shadow else -1)
         if verdict.action is Action.QUARANTINE:
             context.quarantine(f"ubefilter: spam ({verdict.reason})")
         return CONTINUE
+
+
+def _report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    """pymilter raises, before our callback, for a HELO name that is not UTF-8. It stays unknown."""
+    if trace or kind is not UnicodeDecodeError:
+        sys.__excepthook__(kind, error, trace)
 
 
 def _header(context: Context, name: str, value: bytes) -> int:

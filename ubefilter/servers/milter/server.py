@@ -20,7 +20,6 @@ import milter
 from ubefilter.config.address import Address, UnixAddress
 from ubefilter.errors import UbefilterError
 from ubefilter.servers.milter.callbacks import Callbacks
-from ubefilter.servers.milter.scorer import Scorer
 from ubefilter.servers.sockets import resolve
 from ubefilter.servers.worker import Order, Worker
 
@@ -69,13 +68,11 @@ def _silence(descriptor: int) -> None:
 
 
 def _serve(descriptor: int, worker: Worker) -> None:
-    scorer = Scorer(worker)
-    callbacks = Callbacks(worker, scorer)
+    callbacks = Callbacks(worker)
     callbacks.register()
     os.dup2(worker.listener.fileno(), descriptor)
     worker.listener.close()
-    for task in (scorer.run, milter.main):
-        threading.Thread(target=_run_or_die, args=(task,), daemon=True).start()
+    threading.Thread(target=_run_libmilter, daemon=True).start()
     order = worker.next_order()
     _silence(descriptor)
     if order is Order.STOP or not _retire(worker, callbacks):
@@ -83,10 +80,10 @@ def _serve(descriptor: int, worker: Worker) -> None:
     time.sleep(POLL_SECONDS)  # libmilter writes the last reply after our callback has returned
 
 
-def _run_or_die(task: Callable[[], object]) -> None:
-    """Neither task should end. A worker without one of them must make way for a new one."""
+def _run_libmilter() -> None:
+    """It should never end. A worker without it must make way for a new one."""
     try:
-        task()
+        milter.main()
     except BaseException:
         traceback.print_exc()
     finally:

@@ -2,8 +2,6 @@
 
 import io
 
-from ubefilter.policy.headers import VERDICT_PREFIX
-
 MAX_FORGED_FIELDS = 1000
 """Postfix searches the header anew for each field that it deletes."""
 
@@ -11,17 +9,27 @@ MAX_FORGED_FIELDS = 1000
 class Transaction:
     """One message, rebuilt from the pieces in which it arrives."""
 
-    __slots__ = ("_content", "_in_body", "_room", "forged", "recipients", "sender", "subject")
+    __slots__ = (
+        "_content",
+        "_forged_prefixes",
+        "_in_body",
+        "_room",
+        "forged",
+        "recipients",
+        "sender",
+        "subject",
+    )
 
-    def __init__(self, sender: str, room: int) -> None:
+    def __init__(self, sender: str, room: int, forged_prefixes: tuple[str, ...]) -> None:
         self.sender = sender
         self.recipients: list[str] = []
         self.subject: bytes | None = None
         self.forged: dict[str, int] = {}
-        """How many fields of each X-Spam-* name it came with."""
+        """How many fields of each name it came with that only we may write."""
         self._content = io.BytesIO()
         self._room = room
         self._in_body = False
+        self._forged_prefixes = forged_prefixes
 
     def add_field(self, name: str, value: bytes) -> None:
         if self._room > 0:
@@ -29,7 +37,7 @@ class Transaction:
         if name[:1] not in "XxSs":  # most fields leave here
             return
         name = name.lower()
-        if name.startswith(VERDICT_PREFIX):
+        if name.startswith(self._forged_prefixes):
             if len(self.forged) <= MAX_FORGED_FIELDS:
                 self.forged[name] = self.forged.get(name, 0) + 1
         elif name == "subject" and self.subject is None:
@@ -42,13 +50,18 @@ class Transaction:
         if self._room > 0:
             self._room -= self._content.write(chunk[: self._room])
 
+    @property
+    def is_truncated(self) -> bool:
+        return self._room <= 0
+
     def raw(self) -> bytes:
         return self._content.getvalue()
 
 
 class Session:
-    __slots__ = ("client_address", "transaction")
+    __slots__ = ("client_address", "helo", "transaction")
 
     def __init__(self) -> None:
         self.client_address: str | None = None
+        self.helo: str | None = None
         self.transaction: Transaction | None = None

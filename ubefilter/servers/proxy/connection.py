@@ -6,24 +6,21 @@ aiosmtpd's verbs and defaults lose or refuse good mail, so `Session` brings its 
 import asyncio
 import logging
 import sys
-import time
 from collections import defaultdict
 from typing import Any, cast
 
 from aiosmtpd.smtp import SMTP, TLSSetupException
 
 from ubefilter.policy.log import log
+from ubefilter.servers.deadline import Deadline
 from ubefilter.servers.proxy import replies
 from ubefilter.servers.proxy.data import DataReader
-from ubefilter.servers.proxy.deadline import Deadline
 from ubefilter.servers.proxy.plan import INSTANCE, Plan
 from ubefilter.servers.proxy.replies import Reply
-from ubefilter.servers.proxy.spool import Spool
+from ubefilter.servers.spool import Spool
 
 MAX_COMMAND_BYTES = 4096
 PROXY_HEADER_SECONDS = 10
-MIN_BYTES_PER_SECOND = 500
-"""Postfix's default for the slowest upload that it waits for."""
 
 # It would log each client's mistakes, in the client's own bytes.
 logging.getLogger("mail.log").disabled = True
@@ -87,14 +84,11 @@ class Connection(SMTP):
     async def receive(self, spool: Spool) -> None:
         """Read a message up to its final dot."""
         reader = DataReader()
-        deadline = time.monotonic() + self._timeout_duration
+        self.restart_clock()
         while reader.rest is None:
-            self.restart_clock(max(deadline - time.monotonic(), 0.001))
             if not (block := await self._reader.read(sys.maxsize)):
                 raise ConnectionResetError
-            # A quick start earns no time for a trickle afterwards.
-            earned = deadline + len(block) / MIN_BYTES_PER_SECOND
-            deadline = min(earned, time.monotonic() + self._timeout_duration)
+            self._clock.earn(len(block), self._timeout_duration)
             spool.append(reader.feed(block))
         self.hold_clock()
         # The last read emptied the buffer, so pipelined commands go back in their order.

@@ -6,7 +6,7 @@ import ssl
 from collections.abc import Iterable
 from typing import cast
 
-from ubefilter.servers.proxy.deadline import Deadline
+from ubefilter.servers.deadline import Deadline
 from ubefilter.servers.proxy.replies import Reply
 
 MAX_UNREAD_BYTES = 1024 * 1024

@@ -1,6 +1,5 @@
 """Who sent a message: as seen, as told by XFORWARD, and as written into a Received header."""
 
-import ipaddress
 import re
 import time
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from dataclasses import dataclass, field
 from email.utils import formatdate
 from functools import lru_cache
 
+from ubefilter.servers.connections import plain_address
 from ubefilter.servers.proxy import replies
 from ubefilter.servers.proxy.replies import Refusal
 
@@ -31,16 +31,6 @@ def parse_xforward(argument: str) -> dict[str, str]:
         name: value if _XFORWARD_VALUE.fullmatch(value) else "[UNAVAILABLE]"
         for name, value in attributes.items()
     }
-
-
-@lru_cache(1024)
-def plain_address(text: str) -> str | None:
-    """An IP address as people write it, even if it came through an IPv6 socket."""
-    try:
-        address = ipaddress.ip_address(text.partition("%")[0])
-    except ValueError:
-        return None
-    return str(getattr(address, "ipv4_mapped", None) or address)
 
 
 @lru_cache(1)
@@ -73,6 +63,12 @@ class Origin:
             return self.address
         told = self.xforward.get("ADDR", "").lower()
         return plain_address(told.removeprefix("ipv6:")) if told else None
+
+    @property
+    def client_hello(self) -> str | None:
+        """For the policy, like `client_address`."""
+        told = self.xforward.get("HELO", "[UNAVAILABLE]") if self.trusted else self.hello
+        return None if told.upper() == "[UNAVAILABLE]" else told
 
     def xforward_commands(self, offered: str) -> Iterator[str]:
         """Tells the downstream the same, in lines of at most 512 bytes."""

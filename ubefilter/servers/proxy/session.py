@@ -6,6 +6,7 @@ from functools import partial
 
 from aiosmtpd.proxy_protocol import V2_CMD, ProxyData
 
+from ubefilter.servers.connections import Connections, plain_address
 from ubefilter.servers.proxy import replies
 from ubefilter.servers.proxy.arguments import parse_argument
 from ubefilter.servers.proxy.connection import Connection
@@ -13,7 +14,6 @@ from ubefilter.servers.proxy.origin import (
     XFORWARD_NAMES,
     Origin,
     parse_xforward,
-    plain_address,
     printable_hostname,
 )
 from ubefilter.servers.proxy.replies import Refusal, Reply
@@ -30,16 +30,10 @@ Verb = Callable[[str], Awaitable[Reply | None]]
 
 
 class Session(Connection):
-    def __init__(
-        self,
-        shared: Shared,
-        address: str | None,
-        on_active: Callable[["Session"], None],
-        on_close: Callable[["Session"], None],
-    ) -> None:
+    def __init__(self, shared: Shared, connections: Connections, address: str | None) -> None:
         """`address` is None for a peer on a Unix socket, which is trusted."""
         self._shared, self._plan = shared, shared.plan
-        self._on_active, self._on_close = on_active, on_close
+        self._connections = connections
         self._address = address
         self._trusted = address is None or self._plan.trusts(address)
         self._hello = self._protocol = ""
@@ -70,19 +64,25 @@ class Session(Connection):
         return ("smtp_QUIT", "handle_PROXY")
 
     @property
+    def is_open(self) -> bool:
+        return self.transport is not None
+
+    @property
     def in_transaction(self) -> bool:
         return self._transaction is not None
 
     def leave(self) -> None:
-        """Close once the transaction in flight, if any, has ended."""
         self._leaving = True
         if not self.in_transaction:
             self.hang_up_in(QUIT_SECONDS, replies.CLOSING)
 
+    def give_way(self) -> None:
+        self.hang_up(replies.TOO_BUSY)
+
     def connection_lost(self, error: Exception | None) -> None:
         super().connection_lost(error)
         self._end_transaction()
-        self._on_close(self)
+        self._connections.on_close(self)
 
     async def handle_PROXY(self, *arguments: object) -> bool:
         header = arguments[-1]
@@ -98,7 +98,7 @@ class Session(Connection):
             return self.hang_up(replies.NO_PROGRESS)
         if self._leaving and not self.in_transaction:
             return self.hang_up(replies.CLOSING)
-        self._on_active(self)
+        self._connections.on_active(self)
         self.hold_clock()
         try:
             reply = await verb(argument or "")
@@ -182,7 +182,7 @@ class Session(Connection):
             return invitation
         self.restart_clock()
         await self.say(invitation)
-        with self._shared.spools.open() as spool:
+        with transaction.open_spool() as spool:
             await self.receive(spool)
             *others, last = await transaction.deliver(spool)
         self._end_transaction()

@@ -1,18 +1,16 @@
 """One message from MAIL to the last reply: what is refused here, judged, and passed on."""
 
+import asyncio
 import os
 import time
 from collections import Counter
 from collections.abc import Container
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
-
 from ubefilter.message.headers import split_message
-from ubefilter.message.mail import Envelope
-from ubefilter.policy.headers import stamp
+from ubefilter.message.mail import Envelope, Mail
 from ubefilter.policy.log import log
-from ubefilter.policy.verdict import Action
 from ubefilter.servers.proxy import replies
 from ubefilter.servers.proxy.arguments import Argument
 from ubefilter.servers.proxy.downstream import Downstream
@@ -21,11 +19,17 @@ from ubefilter.servers.proxy.partial_delivery import Stragglers
 from ubefilter.servers.proxy.plan import Plan
 from ubefilter.servers.proxy.relay import Relay
 from ubefilter.servers.proxy.replies import Reply
-from ubefilter.servers.proxy.spool import Spool, Spools
-from ubefilter.servers.worker import Worker
+from ubefilter.servers.service import Service
+from ubefilter.servers.spool import Overflow, Spool, Spools
 
 FIELDS_SEARCHED = 1000
 """For Received. Not `limits.header_count`, since a low one would hide a loop."""
+BYTES_SEARCHED = 1024 * 1024
+
+_OVERFLOWS: dict[Overflow | None, Reply] = {
+    Overflow.TOO_BIG: replies.TOO_BIG,
+    Overflow.NO_ROOM: replies.NO_STORAGE,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +37,7 @@ class Shared:
     """What the transactions of one worker have in common."""
 
     plan: Plan
-    worker: Worker
+    service: Service
     downstream: Downstream
     spools: Spools
     stragglers: Stragglers = field(default_factory=Stragglers)
@@ -93,10 +97,16 @@ class Transaction:
         deferred = self._some_deferred and not self._origin.lmtp
         return replies.NO_RECIPIENTS_YET if deferred else replies.NEED_RCPT
 
+    def open_spool(self) -> AbstractContextManager[Spool]:
+        return self._shared.spools.open(self._origin.client_address)
+
     async def deliver(self, spool: Spool) -> list[Reply]:
         """One reply for an SMTP client, and one for each recipient for an LMTP client."""
-        rejection = None if spool.refusal else self._filter(spool)
-        if refusal := rejection or spool.refusal:
+        rejection = None
+        if not spool.overflow:
+            now = time.monotonic()
+            rejection = await asyncio.to_thread(self._filter, spool, self._envelope(), now)
+        if refusal := rejection or _OVERFLOWS.get(spool.overflow):
             answers = [refusal] * self.recipient_count
         else:
             answers = await self._relay.data(spool.blocks())
@@ -122,37 +132,34 @@ class Transaction:
         holds, sender = self._shared.stragglers.holds, self._sender.address
         return holds(sender, recipient.address) or holds(sender, self._relay.recipients[0].address)
 
-    def _filter(self, spool: Spool) -> Reply | None:
-        """Return the policy's refusal, or leave the message in the spool as it is to go on.
+    def _filter(self, spool: Spool, envelope: Envelope, since: float) -> Reply | None:
+        """In a thread. Return a refusal, or leave the message in the spool as it is to go on."""
+        plan, service = self._plan, self._shared.service
+        with service.turn(spool.size):
+            raw = spool.read()
+            fields, _ = split_message(raw[:BYTES_SEARCHED], FIELDS_SEARCHED)
+            hops = [value for name, value in fields if name == b"received"]
+            if len(hops) > MAX_HOPS:
+                log(f"queue_id={self._queue_id} was refused: {replies.LOOPING}")
+                return replies.LOOPING
+            # An LMTP client has queued the message already, and could only bounce it.
+            may_reject = not (plan.settings.tag_only or self._origin.lmtp)
+            outcome = service.filter(Mail(raw, envelope), since, may_reject, may_quarantine=False)
+            if refusal := outcome.verdict.reply:
+                return Reply(int(refusal[:3]), refusal[4:])
+            recorded = self._origin.is_relay(hops[0] if hops else b"")
+            trace = b"" if recorded else self._origin.received(plan.hostname, self._queue_id)
+            spool.replace(outcome.edits.apply(raw, trace))
+        return None
 
-        This never waits, so a worker has only one whole message in memory at a time.
-        """
-        started = time.perf_counter()
-        plan, worker, raw = self._plan, self._shared.worker, spool.read()
-        fields, _ = split_message(raw, FIELDS_SEARCHED)
-        hops = [value for name, value in fields if name == b"received"]
-        if len(hops) > MAX_HOPS:
-            spool.refuse(replies.LOOPING)
-            return None
-        envelope = Envelope(
+    def _envelope(self) -> Envelope:
+        return Envelope(
             client_address=self._origin.client_address,
             sender=self._sender.address,
             recipients=tuple(recipient.address for recipient in self._relay.recipients),
             queue_id=self._queue_id,
+            helo=self._origin.client_hello,
         )
-        # An LMTP client has queued the message already, and could only bounce it.
-        may_reject = not (plan.settings.tag_only or self._origin.lmtp)
-        verdict = worker.judge.judge(raw, envelope, may_reject)
-        if verdict.action is Action.QUARANTINE:  # There is no queue to hold it in.
-            verdict = replace(verdict, action=Action.TAG, withheld=Action.QUARANTINE)
-        worker.record(verdict, envelope, time.perf_counter() - started)
-        if verdict.reply:
-            return Reply(int(verdict.reply[:3]), verdict.reply[4:])
-        recorded = self._origin.is_relay(hops[0] if hops else b"")
-        trace = b"" if recorded else self._origin.received(plan.hostname, self._queue_id)
-        raw = stamp(raw, verdict, worker.judge.config.policy, trace)
-        spool.replace(raw)
-        return None
 
     def _merge(self, answers: list[Reply]) -> Reply:
         """The one reply for recipients who fared differently: a duplicate, never a loss."""

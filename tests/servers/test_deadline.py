@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from ubefilter.servers.proxy.deadline import Deadline
+from ubefilter.servers.deadline import Deadline
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,9 @@ import asyncio
 import math
 from collections.abc import Callable
 
+MIN_BYTES_PER_SECOND = 500
+"""Postfix's default for the slowest upload that it waits for."""
+
 
 class Deadline:
     def __init__(self, expired: Callable[[], None]) -> None:
@@ -16,6 +19,10 @@ class Deadline:
         self._at = self._loop.time() + seconds
         if self._timer is None or self._at < self._timer.when():
             self._arm()
+
+    def earn(self, size: int, most_seconds: float) -> None:
+        """More time for bytes received. A quick start earns little for a trickle afterwards."""
+        self._at = min(self._at + size / MIN_BYTES_PER_SECOND, self._loop.time() + most_seconds)
 
     def hold(self) -> None:
         """Nothing expires until the next `set`."""

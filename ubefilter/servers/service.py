@@ -1,0 +1,91 @@
+"""What every front end does with a message: judge it, count it, log it, and edit its header."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from ubefilter.message.headers import field_values
+from ubefilter.message.mail import Mail
+from ubefilter.policy.headers import HeaderEdits
+from ubefilter.policy.judge import Judge
+from ubefilter.policy.log import log_verdict
+from ubefilter.policy.verdict import Action, Verdict
+from ubefilter.servers.counters import Counters
+from ubefilter.servers.scorers import Scorers
+from ubefilter.servers.timed_process import Forker
+
+T = TypeVar("T")
+
+LARGE_BYTES = 4 * 1024 * 1024
+LARGE_AT_ONCE = 2
+MESSAGE_ID_WITHIN_BYTES = 128 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    verdict: Verdict
+    """What the front end is to do. In shadow mode that is always to accept."""
+    edits: HeaderEdits
+    """For a message that goes on."""
+
+
+class Service:
+    """One for each worker. Its methods wait, so call them from a thread for each message.
+
+    The judge runs in other processes. So no message can stall or crash the worker, and native
+    code stays out of libmilter's threads, in which it can deadlock.
+    """
+
+    def __init__(self, judge: Judge, counters: Counters, after_fork: Callable[[], None]) -> None:
+        self.judge, self.config, self.counters = judge, judge.config, counters
+        forker = Forker(lambda job, *rest: job(judge, *rest), self.config.limits.cpu_seconds)
+        self._scorers = Scorers(forker, after_fork)
+        self._counting = threading.Lock()
+        self._large = threading.Semaphore(LARGE_AT_ONCE)
+
+    def filter(
+        self, mail: Mail, since: float, may_reject: bool = True, may_quarantine: bool = True
+    ) -> Outcome:
+        """Never raises. `since` is the `time.monotonic` at which the message ended."""
+        try:
+            verdict = self.run(_decide, mail, since, may_reject)
+        except Exception as error:
+            verdict = self.judge.failure(error.with_traceback(None))
+        if verdict.action is Action.QUARANTINE and not may_quarantine:
+            verdict = replace(verdict, action=Action.TAG, withheld=Action.QUARANTINE)
+        return self.record(mail, since, verdict)
+
+    def record(self, mail: Mail, since: float, verdict: Verdict) -> Outcome:
+        """The rest of `filter`, for a verdict that needed no judge."""
+        edits = HeaderEdits(verdict, self.config.policy)
+        if self.config.policy.shadow and verdict.is_spam:
+            verdict = replace(
+                verdict, action=Action.ACCEPT, withheld=verdict.withheld or Action.TAG
+            )
+        seconds = time.monotonic() - since
+        with self._counting:
+            self.counters.add(verdict, seconds)
+        ids = field_values(mail.raw[:MESSAGE_ID_WITHIN_BYTES], b"message-id")
+        log_verdict(verdict, mail.envelope, seconds, ids[0].strip() if ids else None)
+        return Outcome(verdict, edits)
+
+    def run(self, job: Callable[..., T], *arguments: object) -> T:
+        """`job(judge, *arguments)` in a scoring process, under the CPU deadline."""
+        result: T = self._scorers.call(job, *arguments)
+        return result
+
+    def turn(self, size: int) -> AbstractContextManager[Any]:
+        """Hold this while working on a message, so that few large ones are in memory at once."""
+        return self._large if size > LARGE_BYTES else nullcontext()
+
+    def close(self) -> None:
+        self._scorers.close()
+
+
+def _decide(judge: Judge, mail: Mail, since: float, may_reject: bool) -> Verdict:
+    return judge.decide(mail, judge.look_up(mail, since), may_reject)

@@ -1,0 +1,115 @@
+"""Where a message waits during its transaction, so that slow peers tie up disk, not memory."""
+
+import ipaddress
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from enum import Enum, auto
+
+from ubefilter.policy.log import log
+
+BLOCK_BYTES = 128 * 1024
+"""A longer message moves to a nameless temporary file."""
+TOTAL_BYTES = 1024**3
+SHARES = 8
+"""One client may fill one of these."""
+
+
+class Overflow(Enum):
+    TOO_BIG = auto()
+    NO_ROOM = auto()
+
+
+class Spools:
+    """The room that one worker's messages share."""
+
+    def __init__(self, message_bytes: int, total_bytes: int = TOTAL_BYTES) -> None:
+        self.message_bytes = message_bytes
+        self.free_bytes = self._total_bytes = max(total_bytes, 2 * message_bytes)
+        self._held: Counter[str | None] = Counter()
+
+    @contextmanager
+    def open(self, address: str | None) -> Iterator["Spool"]:
+        """`address` is the client's, or None for the site's own server, which speaks for many."""
+        spool = Spool(self, _client(address))
+        try:
+            yield spool
+        finally:
+            spool.close()
+
+    def claim(self, client: str | None, size: int) -> bool:
+        """Take room for a client, or give it back if `size` is negative."""
+        share = max(self._total_bytes // (SHARES if client else 2), self.message_bytes)
+        if size > min(self.free_bytes, share - self._held[client]):
+            return False
+        self.free_bytes -= size
+        self._held[client] += size
+        if not self._held[client]:
+            del self._held[client]
+        return True
+
+
+class Spool:
+    """One message. After an `overflow`, it takes the rest and keeps nothing."""
+
+    def __init__(self, room: Spools, client: str | None) -> None:
+        self.overflow: Overflow | None = None
+        self.size = 0
+        self._room, self._client = room, client
+        self._claimed = 0
+        self._file = tempfile.SpooledTemporaryFile(BLOCK_BYTES)  # noqa: SIM115
+
+    def append(self, block: bytes) -> None:
+        self.size += len(block)
+        more = max(self.size - BLOCK_BYTES, 0) - self._claimed
+        if self.size > self._room.message_bytes:
+            self.overflow = Overflow.TOO_BIG
+        elif self.overflow or (more and not self._room.claim(self._client, more)):
+            self.overflow = Overflow.NO_ROOM
+        else:
+            self._claimed += more
+            self._write([block])
+        if self.overflow:
+            self.close()
+
+    def read(self) -> bytes:
+        self._file.seek(0)
+        return self._file.read()
+
+    def replace(self, pieces: Iterable[bytes | memoryview]) -> None:
+        """Like `read`, this may run in another thread."""
+        self._file.seek(0)
+        self._file.truncate()
+        self._write(pieces)
+        if not self.overflow:
+            self.size = self._file.tell()
+
+    def blocks(self) -> Iterator[bytes]:
+        self._file.seek(0)
+        return iter(lambda: self._file.read(BLOCK_BYTES), b"")
+
+    def close(self) -> None:
+        if self._claimed:
+            self._room.claim(self._client, -self._claimed)
+        self._claimed = 0
+        with suppress(OSError):  # a full disk fails the last flush, too
+            self._file.close()
+
+    def _write(self, pieces: Iterable[bytes | memoryview]) -> None:
+        try:
+            for piece in pieces:
+                if len(piece) > BLOCK_BYTES:
+                    self._file.rollover()  # before it is copied into memory
+                self._file.write(piece)
+            self._file.flush()
+        except OSError as error:
+            log(f"cannot hold a large message in the temporary folder: {error}")
+            self.overflow = Overflow.NO_ROOM
+
+
+def _client(address: str | None) -> str | None:
+    """Whoever has one IPv6 address has its whole /64."""
+    if address and ":" in address:
+        return str(ipaddress.ip_network(f"{address}/64", strict=False))
+    return address
