@@ -8,14 +8,12 @@ from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
 
 from tests.features.test_content import html, multipart, read
-from ubefilter.config.limits import Limits
 from ubefilter.features.text import unmask
 from ubefilter.mailboxes.arrival import arrival
 from ubefilter.mailboxes.identity import identity
 from ubefilter.mailboxes.storage import StoredMessage
 from ubefilter.message import styles
 from ubefilter.message.html_limits import Allowance, tame
-from ubefilter.message.mime import parse_message
 
 
 def attributes(count, first=0):
@@ -23,7 +21,7 @@ def attributes(count, first=0):
 
 
 def elements(markup, allowance):
-    return LexborHTMLParser(tame(markup, allowance)).css("*")
+    return LexborHTMLParser(tame(markup.encode(), allowance)[0]).css("*")
 
 
 def test_combining_marks_are_sorted_a_few_at_a_time(monkeypatch):
@@ -67,14 +65,14 @@ TOKENS = ["<p", "<", ">", " ", "=", '"', "'", "a", "/", "<!--", "-->", "<title>"
 
 @given(st.lists(st.sampled_from(TOKENS), max_size=12).map("".join))
 def test_no_markup_hides_a_crowded_tag(lead):
-    allowance = Allowance(unchecked_chars=0, odd_attributes=50)
+    allowance = Allowance(unchecked_size=0, odd_attributes=50)
     found = elements(f"{lead} {attributes(100)}\"'>", allowance)
     assert max(len(each.attributes) for each in found) <= 50
 
 
 def test_parts_share_what_they_may_leave_unchecked():
-    allowance, markup = Allowance(), f"<p {attributes(4000)}>"
-    assert [tame(markup, allowance).strip() for _ in range(2)] == [markup, ""]
+    allowance, markup = Allowance(), f"<p {attributes(4000)}>".encode()
+    assert [tame(markup, allowance)[1] for _ in range(2)] == [len(markup), 0]
 
 
 @pytest.mark.parametrize(
@@ -86,14 +84,14 @@ def test_a_heavy_formatting_element_is_not_copied_into_every_paragraph(held):
 
 
 def test_parts_share_the_copies_of_formatting_elements():
-    allowance, markup = Allowance(), "<b>" * 100 + "<p>word" * 200
-    assert ["<b>" in tame(markup, allowance) for _ in range(2)] == [True, False]
+    allowance, markup = Allowance(), b"<b>" * 100 + b"<p>word" * 200
+    assert [b"<b>" in tame(markup, allowance)[0] for _ in range(2)] == [True, False]
 
 
-def test_rules_restyle_a_bounded_number_of_elements():
-    sheet = f"<style>{'.x{opacity:0}' * 20}.y{{opacity:0}}</style>"
-    content = html(sheet + "<p class=x>minutes" * 1000 + "<p class=y>Cheap pills")
-    assert content.text == "Cheap pills"
+def test_past_the_allowance_for_style_sheets_all_text_counts_as_visible():
+    sheet = f"<style>{'.x{opacity:0}' * 100}</style>"
+    assert html(sheet + "<p class=x>minutes" * 10).text == ""
+    assert html(sheet + "<p class=x>minutes" * 1000).text.startswith("minutes")
 
 
 def test_nested_style_sheets_are_read_once():
@@ -104,15 +102,8 @@ def test_nested_style_sheets_are_read_once():
 def test_the_cache_of_styles_keeps_no_long_style():
     styles._parse_style.cache_clear()
     for number in range(3):
-        styles.parse_style(f"{'a' * styles.MAX_STYLE_CHARS}{number}")
+        styles.parse_style(f"{'a' * styles.MAX_STYLE_CHARS} {number}")
     assert styles._parse_style.cache_info().currsize == 1
-
-
-def test_parts_share_their_header_fields():
-    part = "A: b\n" * 900 + "Content-Type: image/png\n\n"
-    raw = multipart("mixed", *[part] * 40, "Content-Type: image/gif\n\n").encode()
-    kinds = [each.media_type for each in parse_message(raw, Limits()).attachments]
-    assert kinds == ["image/png"] * 22 + ["image/gif"]
 
 
 def test_training_reads_a_bounded_part_of_a_header():

@@ -24,13 +24,17 @@ PRESENCE_COUNTS = (VALUE_COUNTS | FORM_COUNTS) | frozenset(
 
 MAX_HEADERS = 50
 MAX_VALUE_CHARS = 100
+MAX_ORIGIN_CHARS = 1000
 MAX_SUBJECT_CHARS = 200
 MAX_HIDDEN_CHARS = 500
+MAX_LINKS = 100
 MAX_LINK_HOSTS = 20
 MAX_ATTACHMENTS = 10
 # With less visible text than this, the alternative that clients pass over is worth a look.
 SCANT_CHARS = 200
 
+_ORIGINS = (b"from", b"reply-to", b"message-id")
+_SIGNER = re.compile(rb";\s*+d\s*+=\s*+([\w.-]{1,255})")
 _HOST = re.compile(r"://(?:[^\s/@]{0,100}@)?([\w.-]{1,100})")
 
 
@@ -47,6 +51,10 @@ class Content:
     link_hosts: list[str]
     attachments: list[str]
     """Media types, and the endings of file names."""
+    origins: dict[str, str]
+    """The first From, Reply-To and Message-Id, at a length that reaches their hosts."""
+    signers: list[str]
+    """The domains that DKIM signatures name. None is verified."""
 
 
 def extract(message: Message, settings: FeatureSettings) -> Content:
@@ -66,6 +74,16 @@ def extract(message: Message, settings: FeatureSettings) -> Content:
                 f"{each.media_type} {_ending(each.file_name)}", MAX_VALUE_CHARS
             ).lower()
             for each in message.attachments[:MAX_ATTACHMENTS]
+        ],
+        origins={
+            name.decode(): normalised_prefix(message.decode(value), MAX_ORIGIN_CHARS)
+            for name, value in dict(reversed(fields)).items()
+            if name in _ORIGINS
+        },
+        signers=[
+            signer[1].decode().lower()
+            for name, value in fields
+            if name == b"dkim-signature" and (signer := _SIGNER.search(b";" + value))
         ],
     )
 
@@ -89,22 +107,26 @@ def _headers(
 
 def _body(message: Message, length: int) -> tuple[str, str, str]:
     """The visible text, the hidden text, and text that holds the links."""
-    text, hidden, links, passed_over = "", [], [], []
+    text = hidden = ""
+    links: list[str] = []
     for page in message.pages:
-        if len(text) >= length:
+        if len(text) >= length or not page.is_shown:
             break
-        if not page.is_shown:
-            passed_over.append(page.visible)
-            continue
-        hidden.append(page.hidden)
-        links += page.links
         # An mbox may have quoted these lines, and not every reader can undo that.
-        visible = page.visible.replace(">From ", "From ")
-        text = f"{text} {normalised_prefix(visible, length)}".strip()
+        text = _extended(text, page.visible.replace(">From ", "From "), length)
+        hidden = _extended(hidden, page.hidden, MAX_HIDDEN_CHARS + 1)
+        links += page.links[:MAX_LINKS]
     if len(text) < SCANT_CHARS:
-        hidden += passed_over
-    text = text[:length]
-    return text, normalised_prefix(" ".join(hidden), MAX_HIDDEN_CHARS), " ".join([*links, text])
+        for page in message.pages:
+            if not page.is_shown:
+                hidden = _extended(hidden, page.visible, MAX_HIDDEN_CHARS + 1)
+    return text[:length], hidden[:MAX_HIDDEN_CHARS], " ".join([*links, text[:length]])
+
+
+def _extended(text: str, more: str, length: int) -> str:
+    if len(text) >= length or not more:
+        return text
+    return f"{text} {normalised_prefix(more, length)}".strip()
 
 
 def _ending(file_name: str) -> str:

@@ -6,12 +6,13 @@ Nothing here depends on hidden text or on the size of the markup, which padding 
 import re
 
 from ubefilter.features.content import Content
+from ubefilter.message.domains import registered_domain
 
 _SHOUT = re.compile("[A-Z][A-Z ]{19}")
 _NAME_WORD = re.compile("[a-z]{3,}")
 _DIGIT = re.compile(r"\d")
+_ADDRESS = re.compile(r"(?:\d{1,3}\.){3}(\d+)")
 _HOST = re.compile(r"[\w.-]*")
-_SIGNER = re.compile(r"\bd=([\w.-]+)")
 
 
 def shape(content: Content) -> list[str]:
@@ -34,17 +35,16 @@ def shape(content: Content) -> list[str]:
 
 def _sender(content: Content) -> list[str]:
     """Honest mail tends to use one domain throughout, and a name that goes with it."""
-    first = dict(reversed(content.headers))
+    first = content.origins
     if "from" not in first:
         return ["no-sender"]
     name, _, address = first["from"].lower().rpartition("<")
     mailbox, host = address.partition("@")[0], _host(address)
     home = domain(host)
-    signers = " ".join(value for field, value in content.headers if field == "dkim-signature")
     others = {
         "message-id": [_host(first.get("message-id", ""))],
         "reply-to": [_host(first.get("reply-to", ""))],
-        "signature": _SIGNER.findall(signers.lower()),
+        "signature": content.signers,
         "links": content.link_hosts,
     }
     is_named = any(word in host for word in _NAME_WORD.findall(name))
@@ -66,10 +66,11 @@ def _host(address: str) -> str:
 
 
 def domain(host: str) -> str:
-    """The part that someone registered, by the rule of thumb that covers co.uk and com.br."""
-    labels = host.rsplit(".", 3)
-    has_second_level = len(labels) > 2 and len(labels[-1]) == 2 and len(labels[-2]) <= 3
-    return ".".join(labels[-3 if has_second_level else -2 :])
+    """A hosting service's customers count as one, since spam changes accounts but not services."""
+    if address := _ADDRESS.fullmatch(host):
+        # Stored models know an IP address by this part of it.
+        return host.split(".", 1 if len(address[1]) == 2 else 2)[-1]
+    return registered_domain(host, private=False)
 
 
 def _alignment(home: str, hosts: list[str]) -> str:

@@ -2,15 +2,20 @@
 
 import re
 import unicodedata
-from typing import Literal
+
+CHUNK_CHARS = 1000
 
 # Format characters, fillers and selectors that take no room, and accents.
-_INVISIBLE = re.compile(
-    "[\x00-\x08\x0e-\x1b\x7f\xad\u0300-\u036f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f"
+_NO_ROOM = (
+    "\x00-\x08\x0e-\x1b\x7f\xad\u0300-\u036f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f"
     "\u1ab0-\u1aff\u1dc0-\u1dff\u200b-\u200f\u202a-\u202e\u2060-\u206f\u20d0-\u20ff\u2800\u3164"
     "\ufe00-\ufe0f\ufe20-\ufe2f\ufeff\uffa0\ufff9-\ufffb\U0001d173-\U0001d17a"
-    "\U000e0000-\U000e0fff]+"
+    "\U000e0000-\U000e0fff"
 )
+# An accent that stands alone leaves a space.
+_BLANK = f"{_NO_ROOM}\\s\xa8\xaf\xb4\xb8\u02d8-\u02dd\u037a\u0384\u0385"
+_INVISIBLE = re.compile(f"[{_NO_ROOM}]+")
+_PADDING = f"(?<![{_BLANK}])[{_BLANK}]{{8,}}+"
 _LOOK_ALIKES = {
     "АВЕЅІЈКМНОРСТХУԌԚԜ": "ABESIJKMHOPCTXYGQW",  # Cyrillic
     "аеѕіјкорсухԁһӏԛԝѵ": "aesijkopcyxdhlqwv",
@@ -30,17 +35,16 @@ def unmask(text: str) -> str:
     """Without invisible characters, accents and look-alike forms. Letter case stays."""
     if text.isascii():
         return text
-    text = _INVISIBLE.sub("", _normalise("NFKD", text))
+    # In pieces, because sorting a run of combining marks is quadratic.
+    pieces = [unicodedata.normalize("NFKD", text[at : at + 80]) for at in range(0, len(text), 80)]
+    text = _INVISIBLE.sub("", "".join(pieces))
     if text.isascii():
         return text
     # Only runs made wholly of look-alikes, so that real Russian and Greek words stay as they are.
     text = _LOOK_ALIKE_RUN.sub(lambda run: run[0] if run[1] else run[0].translate(_TO_LATIN), text)
-    return _normalise("NFC", text)
-
-
-def _normalise(form: Literal["NFC", "NFKD"], text: str) -> str:
-    """In pieces, because sorting a run of combining marks is quadratic."""
-    return "".join([unicodedata.normalize(form, piece) for piece in _PIECE.findall(text)])
+    if unicodedata.is_normalized("NFC", text):
+        return text
+    return "".join([unicodedata.normalize("NFC", piece) for piece in _PIECE.findall(text)])
 
 
 def normalised_prefix(text: str, length: int) -> str:
@@ -48,9 +52,31 @@ def normalised_prefix(text: str, length: int) -> str:
 
     Padding does not use up the length: more is read until enough is left.
     """
-    window = length + length // 2
-    while True:
-        result = " ".join(unmask(text[:window]).split())
-        if len(result) > length or window >= len(text):
-            return result[:length]
-        window *= 4
+    if len(text) <= CHUNK_CHARS:
+        return " ".join(unmask(text).split())[:length]
+    pieces, size, start, is_padded = [" "], 0, 0, False
+    while start < len(text) and size <= length:
+        # At a space if one is near, since a letter's form can depend on the rest of its word.
+        end = start + CHUNK_CHARS
+        end = max(text.find(" ", end, end + CHUNK_CHARS), end)
+        piece, start = text[start:end], end
+        if is_padded and not piece.isascii():
+            piece = re.sub(_PADDING, _blank, piece)
+        piece = _single_spaced(piece)
+        if not piece.isascii():
+            piece = _single_spaced(unmask(piece))
+        piece = piece.lstrip() if pieces[-1].endswith(" ") else piece
+        is_padded = len(piece) < CHUNK_CHARS // 20
+        if piece:
+            pieces.append(piece)
+            size += len(piece)
+    return "".join(pieces).strip()[:length]
+
+
+def _blank(padding: re.Match[str]) -> str:
+    return "" if _INVISIBLE.fullmatch(padding[0]) else " "
+
+
+def _single_spaced(text: str) -> str:
+    """A space at either end stays."""
+    return " ".join(f"|{text}|".split())[1:-1]

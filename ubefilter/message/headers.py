@@ -2,10 +2,14 @@
 
 import binascii
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
-from ubefilter.message.charsets import decode
+from ubefilter.message.charsets import decode_as_browser
+
+Field = tuple[bytes, bytes]
+"""A lower-case name, and a raw value."""
+Decoder = Callable[[bytes, str], str]
 
 MAX_FIELDS_READ = 10
 MAX_FIELD_BYTES = 128 * 1024
@@ -15,10 +19,9 @@ REST_OF_FIELD = rb"[^\n]*+(?:\n[ \t][^\n]*+)*+"
 _FIELD = re.compile(rb"(%s)[ \t]*+:(%s)" % (ANY_NAME, REST_OF_FIELD))
 _MBOX_SEPARATOR = re.compile(rb"From (?![ \t]*+:)[^\n]*+\n")
 _BLANK_LINE = re.compile(rb"\n\r?\n")
-_BLOCK = re.compile(
-    rb"(?:\xef\xbb\xbf)?(?:>?From (?![ \t]*:).*+\n)*+((?:%s[ \t]*+:%s\n?)*+)(?:\r?\n)?"
-    % (ANY_NAME, REST_OF_FIELD)
-)
+_LEAD = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From (?![ \t]*+:).*+\n)*+")
+_FIELD_START = re.compile(rb"%s[ \t]*+:" % ANY_NAME)
+_AFTER_FIELDS = re.compile(rb"\n(?![ \t]|%s)" % _FIELD_START.pattern)
 
 _ENCODED_WORD = re.compile(rb"=\?([^?\s*]++)[^?\s]*+\?([bqBQ])\?([^?]*+)\?=(?:\s++(?==\?))?")
 MAX_BASE64_RUNS = 1000
@@ -38,26 +41,27 @@ _SUBJECT_TAG = re.compile(
 )
 
 
-def split_message(raw: bytes, limit: int | None = None) -> tuple[list[tuple[bytes, bytes]], int]:
-    """The first `limit` fields as (lower-case name, raw value), and the body's offset.
+def split_message(raw: bytes, limit: int | None = None) -> tuple[list[Field], int]:
+    """The first `limit` fields, and the body's offset.
 
     As in Postfix, the first line that is neither a field nor its continuation starts the body.
     """
     return split_part(raw, 0, len(raw), limit)
 
 
-def split_part(
-    raw: bytes, start: int, end: int, limit: int | None
-) -> tuple[list[tuple[bytes, bytes]], int]:
+def split_part(raw: bytes, start: int, end: int, limit: int | None) -> tuple[list[Field], int]:
     """`split_message` for the MIME part that lies in `raw[start:end]`."""
-    block = _BLOCK.match(raw, start, end)
-    assert block is not None  # every piece of the pattern is optional
-    first, last = block.span(1)
+    lead = _LEAD.match(raw, start, end)
+    first = last = lead.end() if lead else start
+    if _FIELD_START.match(raw, first, end):
+        after = _AFTER_FIELDS.search(raw, first, end)
+        last = after.end() if after else end
+    blank = raw.startswith(b"\n", last, end) + 2 * raw.startswith(b"\r\n", last, end)
     if limit is None or last - first <= 100 * limit:
         fields = _FIELD.findall(raw, first, last)[:limit]
     else:
         fields = [field.groups() for field in islice(_FIELD.finditer(raw, first, last), limit)]
-    return [(name.lower(), value) for name, value in fields], block.end()
+    return [(name.lower(), value) for name, value in fields], last + blank
 
 
 def header_start(raw: bytes) -> int:
@@ -111,14 +115,18 @@ def _decode_run(data: bytes) -> bytes:
     return binascii.a2b_base64(letters[: len(letters) - (len(letters) % 4 == 1)] + b"==")
 
 
-def decode_value(value: bytes, charset: str) -> str:
-    """A field's text (RFC 2047). `charset` is for raw 8-bit bytes, which have no label."""
+def decode_value(value: bytes, charset: str, decode: Decoder = decode_as_browser) -> str:
+    """A field's text (RFC 2047). `charset` is for raw 8-bit bytes, which have no label.
+
+    Message identity is a stored format that rests on this, `split_message` and
+    `strip_subject_tags`, so their results must not change.
+    """
     # Postfix cuts a value at NUL before a milter sees it.
     value = value.partition(b"\0")[0]
     if b"=?" not in value:
-        return _decode_raw(value, charset)
+        return _decode_raw(value, charset, decode)
     pieces = _ENCODED_WORD.split(value)
-    text = [_decode_raw(pieces[0], charset)]
+    text = [_decode_raw(pieces[0], charset, decode)]
     pending = b""
     for at in range(1, len(pieces), 4):
         label, encoding, payload, between = pieces[at : at + 4]
@@ -126,12 +134,13 @@ def decode_value(value: bytes, charset: str) -> str:
         pending += decode_base64(payload) if is_base64 else binascii.a2b_qp(payload, header=True)
         # Senders split one character across two words, so decode a run of them together.
         if between or pieces[at + 4 : at + 5] != [label]:
-            text += [decode(pending, label.decode("latin-1")), _decode_raw(between, charset)]
+            text.append(decode(pending, label.decode("latin-1")))
+            text.append(_decode_raw(between, charset, decode))
             pending = b""
     return "".join(text)
 
 
-def _decode_raw(value: bytes, charset: str) -> str:
+def _decode_raw(value: bytes, charset: str, decode: Decoder) -> str:
     return value.decode("ascii") if value.isascii() else decode(value, charset)
 
 

@@ -1,86 +1,113 @@
-"""Finding the text of an HTML page that its reader can't see."""
+"""Finding the text of an HTML page that its reader can't see. In doubt, text is visible."""
 
-import re
-from itertools import islice
+from itertools import chain
 
 from selectolax.lexbor import LexborNode
 
+from ubefilter.message.html_limits import Allowance
+from ubefilter.message.style_sheets import Matcher, Rule, TooManyStylesError, read_rules
 from ubefilter.message.styles import (
-    MAX_STYLE_CHARS,
+    OVERRULING,
     UNKNOWN,
     WHITE,
     Colour,
+    Declarations,
     Style,
     blends_in,
     parse_style,
+    style_of,
 )
 
-MAX_RULES = 40
 MAX_COLOURS = 50
 """With more than this, any colour is looked into, since comparing them all is quadratic."""
 
 _LAYOUT = frozenset(["div", "table", "tbody", "td", "th", "tr"])
-_OLD_ATTRIBUTES = {
-    "color": "color:{}",
-    "background": "background:url()",
-    "bgcolor": "background:{}",
-    "hidden": "display:none",
-}
-_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
-_MEDIA_RULE = re.compile(r"@media[^{}@]*+\{(?:[^{}@]*+\{[^{}]*+\})*+")
-_RULE = re.compile(r"\}([^{}]*+)\{([^{}]*+)")
-_SELECTOR = re.compile(r",\s*+([a-zA-Z]*+[.#][a-zA-Z_][\w-]{0,200}+)\s*+(?=,)", re.ASCII)
-_PLAIN = parse_style("")
+_PRESENTATIONAL = "font,[bgcolor],[background],[hidden],dialog,details,summary"
+_PLAIN = Style()
 
 Paint = tuple[Colour, Colour]
 """The colour of the text, and that behind it."""
 
 
-def remove_hidden(body: LexborNode, sheets: list[str], max_restyled: int) -> list[str]:
+def remove_hidden(
+    root: LexborNode, body: LexborNode, sheets: list[str], allowance: Allowance
+) -> list[str]:
     """Take the hidden text out of the page, and return it."""
-    _apply_sheets(body, sheets, max_restyled)
-    for node in body.css("[color],[bgcolor],[background],[hidden]"):
-        found = node.attributes
-        for name in _OLD_ATTRIBUTES:
-            if name in found:
-                _add_style(node, _OLD_ATTRIBUTES[name].format(found[name]))
-    nodes = body.css("[style]")
-    search = _Search({node.mem_id: parse_style(node.attrs["style"] or "") for node in nodes})
-    for node, style in zip(nodes, search.styles.values(), strict=True):
-        if style in search.suspects:
-            search.look_under(node)
-    texts = [node.text() for node in search.hidden]
-    for node in search.hidden:
-        if node.mem_id != body.mem_id:
-            node.decompose(recursive=False)
+    matcher = Matcher(root, allowance)
+    try:
+        rules = read_rules(sheets, allowance)
+        hiding = [rule for rule in rules if _may_hide(rule.declarations)]
+        hidden = _find_hidden(root, matcher, hiding)
+        # Applying every rule is slow, and the others can only bring text back.
+        if len(hiding) < len(rules) and any(map(_may_come_back, hidden)):
+            hidden = _find_hidden(root, matcher, rules)
+    except TooManyStylesError:
+        return []
+    if any(node.mem_id in (root.mem_id, body.mem_id) for node in hidden):
+        # Webmail drops the styles of the page as a whole.
+        return []
+    texts = [node.text() for node in hidden]
+    for node in hidden:
+        node.decompose(recursive=False)
     return texts
 
 
-def _apply_sheets(body: LexborNode, sheets: list[str], max_restyled: int) -> None:
-    """Copy the simple rules that could hide text into their elements."""
-    sheet = "".join("}" + _COMMENT.sub("", each) for each in sheets)
-    sheet = _MEDIA_RULE.sub("", sheet.replace("<!--", "").replace("-->", ""))
-    rules = (
-        (selector[1], rule[2][:MAX_STYLE_CHARS])
-        for rule in islice(_RULE.finditer(sheet), 1000)
-        if _hides_on_white(parse_style(rule[2]))
-        for selector in _SELECTOR.finditer(f",{rule[1]},")
-    )
-    matches = (
-        (node, css) for selector, css in islice(rules, MAX_RULES) for node in body.css(selector)
-    )
-    for node, css in islice(matches, max_restyled):
-        _add_style(node, css)
-
-
-def _hides_on_white(style: Style) -> bool:
-    if style.is_gone or style.is_tiny:
+def _may_hide(declarations: Declarations) -> bool:
+    """Also true of a rule that can overrule an element's own `display: none`."""
+    is_gone, is_invisible, is_tiny, colour, background = style_of(declarations)
+    if is_gone or is_invisible or is_tiny or not OVERRULING.isdisjoint(declarations):
         return True
-    return style.colour is not None and blends_in(style.colour, style.background or WHITE)
+    return colour is not None and blends_in(colour, background or WHITE)
 
 
-def _add_style(node: LexborNode, css: str) -> None:
-    node.attrs["style"] = f"{node.attrs.get('style') or ''};{css}"[:MAX_STYLE_CHARS]
+def _may_come_back(node: LexborNode) -> bool:
+    if not node.is_text_node and parse_style(node.attrs.get("style") or "").is_gone:
+        return False
+    return bool(node.text().strip())
+
+
+def _presentation(node: LexborNode) -> Declarations:
+    """What the element's tag and old attributes say, which any CSS overrules."""
+    tag, given, found = node.tag, node.attributes, {}
+    if "hidden" in given or (tag == "dialog" and "open" not in given):
+        found["display"] = "none"
+    if tag == "font":
+        if "color" in given:
+            found["color"] = (given["color"] or "")[:100].strip().lower()
+        if "size" in given:
+            found["font-size"] = "medium"
+    elif tag == "details" and "open" not in given:
+        found["visibility"] = "hidden"
+    elif tag == "summary":
+        found["visibility"] = "visible"
+    elif tag == "body" or (tag in _LAYOUT and tag != "div"):
+        if given.get("bgcolor"):
+            found["background"] = (given["bgcolor"] or "")[:100].strip().lower()
+        if "background" in given:
+            found["background-image"] = "url()"
+    return found
+
+
+def _find_hidden(root: LexborNode, matcher: Matcher, rules: list[Rule]) -> list[LexborNode]:
+    """Text nodes, and elements that are gone as a whole."""
+    outer: dict[int, Declarations] = {}
+    presentations = ((node, _presentation(node)) for node in root.css(_PRESENTATIONAL))
+    for node, declarations in chain(presentations, matcher.matches(rules)):
+        outer.setdefault(node.mem_id, {}).update(declarations)
+        # So that one search gives all styled elements, in the order of the page.
+        if "style" not in node.attrs:
+            node.attrs["style"] = ""
+    nodes = root.css("[style]")
+    styles = {
+        (key := node.mem_id): parse_style(node.attrs.get("style") or "", outer.get(key))
+        for node in nodes
+    }
+    search = _Search(styles)
+    suspects = _suspects(set(styles.values()))
+    for node, style in zip(nodes, styles.values(), strict=True):
+        if style in suspects:
+            search.look_under(node)
+    return search.hidden
 
 
 def _suspects(styles: set[Style]) -> set[Style]:
@@ -94,6 +121,7 @@ def _suspects(styles: set[Style]) -> set[Style]:
         style
         for style in styles
         if style.is_gone
+        or style.is_invisible
         or style.is_tiny
         or style.colour in colours
         or style.background in backgrounds
@@ -105,7 +133,6 @@ class _Search:
 
     def __init__(self, styles: dict[int, Style]) -> None:
         self.styles = styles
-        self.suspects = _suspects(set(styles.values()))
         self.hidden: list[LexborNode] = []
         self._visited: set[int] = set()
         self._paints: dict[int, Paint] = {}
@@ -114,33 +141,37 @@ class _Search:
         """Size and colour are inherited, and a child may set them back, so follow them down."""
         if top.mem_id in self._visited:
             return
-        pending = [(top, False, *self._paint(top.parent))]
+        pending = [(top, False, False, *self._paint(top.parent))]
         while pending:
-            node, is_tiny, colour, background = pending.pop()
+            node, is_invisible, is_tiny, colour, background = pending.pop()
             if node.is_text_node:
                 self.hidden.append(node)
                 continue
-            self._visited.add(node.mem_id)
-            style = self.styles.get(node.mem_id, _PLAIN)
+            key, tag = node.mem_id, node.tag
+            self._visited.add(key)
+            style = self.styles.get(key, _PLAIN)
             if style.is_gone:
                 self.hidden.append(node)
-                self._visited.update(inner.mem_id for inner in node.traverse())
+                self._visited.update([inner.mem_id for inner in node.css("[style]")])
                 continue
-            is_tiny = is_tiny if style.is_tiny is None else style.is_tiny
-            colour, background = style.colour or colour, style.background or background
-            if is_tiny or blends_in(colour, background):
+            is_invisible = is_invisible if style.is_invisible is None else style.is_invisible
+            # A link has a colour of its own. So has a table a size, in a page without a doctype.
+            is_tiny = is_tiny and tag != "table" if style.is_tiny is None else style.is_tiny
+            colour = style.colour or (UNKNOWN if tag == "a" else colour)
+            background = style.background or background
+            if is_invisible or is_tiny or blends_in(colour, background):
                 # Layouts shrink the space between their cells to nothing, but it still parts words.
-                children = list(node.iter(include_text=True, skip_empty=node.tag in _LAYOUT))
-                pending += [(child, is_tiny, colour, background) for child in reversed(children)]
+                children = [*node.iter(include_text=True, skip_empty=tag in _LAYOUT)][::-1]
+                pending += [(each, is_invisible, is_tiny, colour, background) for each in children]
 
     def _paint(self, node: LexborNode | None) -> Paint:
         unpainted = []
         while node is not None and (key := node.mem_id) not in self._paints:
-            unpainted.append(key)
+            unpainted.append((key, node.tag))
             node = node.parent
         paint = (UNKNOWN, WHITE) if node is None else self._paints[node.mem_id]
-        for key in reversed(unpainted):
-            if style := self.styles.get(key):
-                paint = style.colour or paint[0], style.background or paint[1]
-            self._paints[key] = paint
+        for key, tag in reversed(unpainted):
+            style = self.styles.get(key, _PLAIN)
+            colour = style.colour or (UNKNOWN if tag == "a" else paint[0])
+            paint = self._paints[key] = colour, style.background or paint[1]
         return paint

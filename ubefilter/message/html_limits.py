@@ -5,26 +5,24 @@ Whether a "<" opens a tag depends on comments, scripts and more, so each is take
 
 import re
 from dataclasses import dataclass
-
-MAX_TAGS = 8000
-SPARE_TAGS = 400
-"""What a part may have when those before it have used up the rest."""
+from itertools import islice
 
 
 @dataclass(slots=True)
 class Allowance:
     """What is left for a message's HTML parts, which share it."""
 
-    tags: int = MAX_TAGS
-    unchecked_chars: int = 50_000
+    tags: int = 8000
+    size: int = 2 * 1024 * 1024
+    unchecked_size: int = 50_000
     """So little can't hold enough attributes to matter."""
     odd_attributes: int = 3000
     copies: int = 40_000
-    copied_chars: int = 32_000_000
-
-    @property
-    def max_tags(self) -> int:
-        return max(self.tags, SPARE_TAGS)
+    copied_size: int = 4_000_000
+    style_steps: int = 150_000
+    """For applying style sheets, in steps of about a microsecond."""
+    query_steps: int = 0
+    """What one search through the current part costs."""
 
 
 def _attribute(but: str = "") -> str:
@@ -35,64 +33,92 @@ def _attribute(but: str = "") -> str:
         (?:=[{space}]*+(?:{value})|(?!=)))"""
 
 
+def _compile(pattern: str, flags: int = re.VERBOSE) -> re.Pattern[bytes]:
+    return re.compile(pattern.encode(), flags)
+
+
 _END = r"[\t\n\f\r /]*+(?:>|\Z)"
-_FLAGS = re.IGNORECASE | re.ASCII
-_NAME = re.compile(r"[^\t\n\f\r />]*+")
-_ATTRIBUTE = re.compile(_attribute(), re.VERBOSE)
-_FEW_ATTRIBUTES = re.compile(rf"{_attribute()}{{0,12}}{_END}", re.VERBOSE)
-# Every <html> and <body> adds its attributes to the first.
-_ODD_TAG = re.compile(
-    rf"""<(?=/?[a-zA-Z])(?:(?=(?i:html|body))
-        |(?!/?[^\t\n\f\r /><]++{_attribute("<")}{{0,30}}{_END}))/?""",
-    re.VERBOSE,
+_NAME = _compile(r"[^\t\n\f\r />]*+")
+_ATTRIBUTE = _compile(_attribute())
+_FEW_ATTRIBUTES = _compile(rf"{_attribute()}{{0,12}}{_END}")
+# Every <html> and <body> adds its attributes to the first. The usual form is tried first for speed.
+_ODD_TAG = _compile(
+    rf"""<(?!/[a-z]++>|(?!html|body)[a-z1-6]++(?:[ ][a-z-]++="[^"<]*+"){{0,30}}+>)
+        (?=/?[a-zA-Z])(?:(?=(?i:html|body))
+        |(?!/?[^\t\n\f\r /><]++{_attribute("<")}{{0,30}}{_END}))/?"""
 )
 _FORMATTING = r"(?:a|b(?:ig)?|code|em|font|i|nobr|s(?:mall|trike|trong)?|tt|u)(?=[\s/>])"
-_OPENS_FORMATTING = re.compile(f"<{_FORMATTING}", _FLAGS)
-_CLOSES_FORMATTING = re.compile(f"</{_FORMATTING}", _FLAGS)
-_BLOCK = re.compile(r"<(?=br|div|/div|p\b|/p\b|t[dh]\b|li\b|/?h\d|hr|option)", _FLAGS)
+_OPENS_FORMATTING = _compile(f"<{_FORMATTING}", re.IGNORECASE)
+_CLOSES_FORMATTING = _compile(f"</{_FORMATTING}", re.IGNORECASE)
+_ANY_TAG = re.compile(b"<")
+
+BLOCK_TAG = _compile(
+    r"""<(?=[tT][dDhH]\b|[dD][iI][vV]|[bBhH][rR]|[pP]\b|/(?:[dD][iI][vV]|[pP]\b|[hH]\d)
+        |[hH]\d|[lL][iI]\b|[oO](?i:ption))"""
+)
+"""One that parts the words on its two sides. Ignoring case by a flag takes far longer."""
+UNSHOWN = re.compile(
+    rb"(<(?:!(?=--).*?(?:--!?>|\Z)|[sS](?i:cript\b.*?(?:</script>|\Z)|tyle\b.*?(?:</style>|\Z))))",
+    re.DOTALL,
+)
+"""What looks like a comment, a script or a style sheet."""
 
 
-def tame(html: str, allowance: Allowance) -> str:
-    """The part as it is to be parsed, with a space before each block to part its words."""
-    tags, max_tags = html.count("<"), allowance.max_tags
+def tame(html: bytes, allowance: Allowance) -> tuple[bytes, int]:
+    """The opening that is safe to parse, with a space before each block, and where it ended."""
+    head = html[: _end_of_tags(html, allowance)]
+    allowance.unchecked_size -= len(head)
+    if allowance.unchecked_size < 0:
+        head = head[: _end_of_attributes(head, allowance)]
+    if len(head) < len(html):
+        # The rest must not start inside a comment.
+        last = [None, *UNSHOWN.finditer(head)][-1]
+        head = head[: last.start()] if last and last.end() == len(head) else head
+    end, tags = len(head), head.count(b"<")
+    allowance.size -= end
     allowance.tags -= tags
-    if tags > max_tags:
-        html = "<".join(html.split("<", max_tags + 1)[:-1])
-    allowance.unchecked_chars -= len(html)
-    html = _BLOCK.sub(" <", html)
-    if allowance.unchecked_chars < 0:
-        html = _until_crowded(html, allowance)
-    if not _may_copy(html, tags, allowance):
-        html = _CLOSES_FORMATTING.sub("</span", _OPENS_FORMATTING.sub("<span", html))
-    return html
+    head = BLOCK_TAG.sub(b" <", head)
+    if not _may_copy(head, tags, allowance):
+        head = _CLOSES_FORMATTING.sub(b"</span", _OPENS_FORMATTING.sub(b"<span", head))
+    allowance.query_steps = 10 + tags // 20 + end // 500
+    return head, end
 
 
-def _until_crowded(html: str, allowance: Allowance) -> str:
+def _end_of_tags(html: bytes, allowance: Allowance) -> int:
+    end = len(html)
+    if end > allowance.size:
+        end = max(html.rfind(b"<", 0, allowance.size), 0)
+    if html.count(b"<", 0, end) > allowance.tags:
+        end = next(islice(_ANY_TAG.finditer(html), allowance.tags, None)).start()
+    return end
+
+
+def _end_of_attributes(html: bytes, allowance: Allowance) -> int:
     """The parser compares each attribute of an element with all the earlier ones."""
+    if allowance.odd_attributes < 0:
+        return 0
     for tag in _ODD_TAG.finditer(html):
         piece = _NAME.match(html, tag.end())
         while piece:
             # Odd tags can overlap, so reading a long piece has its price too.
-            allowance.odd_attributes -= 1 + len(piece[0]) // 5000
+            allowance.odd_attributes -= 1 + (piece.end() - piece.start()) // 5000
             if allowance.odd_attributes < 0:
-                return html[: tag.start()]
+                return tag.start()
             piece = _ATTRIBUTE.match(html, piece.end())
-    return html
+    return len(html)
 
 
-def _may_copy(html: str, tags: int, allowance: Allowance) -> bool:
+def _may_copy(html: bytes, tags: int, allowance: Allowance) -> bool:
     """HTML5 copies each open formatting element into each new paragraph. Spans are not copied."""
-    ends = [tag.end() for tag in _OPENS_FORMATTING.finditer(html)]
-    copies, chars = len(ends) * tags, 0
-    if copies > allowance.copies:
-        return False
-    for end in ends:
-        attributes = _FEW_ATTRIBUTES.match(html, end)
-        if attributes is None:
+    copies = size = 0
+    for tag in _OPENS_FORMATTING.finditer(html):
+        copies += tags
+        attributes = _FEW_ATTRIBUTES.match(html, tag.end())
+        if attributes is None or copies > allowance.copies:
             return False
-        chars += (attributes.end() - end) * tags
-        if chars > allowance.copied_chars:
+        size += (attributes.end() - tag.end()) * tags
+        if size > allowance.copied_size:
             return False
     allowance.copies -= copies
-    allowance.copied_chars -= chars
+    allowance.copied_size -= size
     return True

@@ -1,48 +1,62 @@
 """Raw bytes to a message's header fields, text parts and attachments, with bounded work.
 
-General MIME parsers build the whole tree or raise. A filter needs the opposite: stop at a
-limit, and keep whatever was read of a broken message. Only text is ever decoded.
+General MIME parsers build the whole tree or raise. A filter needs the opposite: whatever is
+broken or past a limit is still read, as one text, since a sender would hide spam there.
 """
 
-import binascii
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from urllib.parse import unquote
+from itertools import islice
 
 from ubefilter.config.limits import Limits
 from ubefilter.message.charsets import decode
-from ubefilter.message.headers import decode_base64, decode_value, split_part
-from ubefilter.message.html import Page, read_html
-from ubefilter.message.html_limits import Allowance
+from ubefilter.message.formats import is_signed, signed_content
+from ubefilter.message.headers import (
+    ANY_NAME,
+    Field,
+    decode_value,
+    find_fields,
+    header_end,
+    split_part,
+)
+from ubefilter.message.libraries import Libraries
+from ubefilter.message.pages import Page, render
+from ubefilter.message.parameters import keyword, parameters
+from ubefilter.message.text_parts import (
+    MAX_TEXT_BYTES,
+    TNEF,
+    UNOPENED,
+    Role,
+    Span,
+    TextPart,
+    decode_transfer,
+    read_parts,
+)
 
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 
 MAX_VALUE_BYTES = 2000
-MAX_PART_BYTES = 1024 * 1024
-MAX_TEXT_BYTES = 4 * MAX_PART_BYTES
+MAX_SUBJECT_BYTES = 32 * 1024
 # Each level of nesting searches its bytes again for its own boundary.
-MAX_SEARCHED_BYTES = 256 * 1024 * 1024
-# The header fields of all parts together. Once they are used up, a part has the spare few.
-MAX_PART_FIELDS = 20_000
-SPARE_FIELDS = 20
+MAX_SEARCHED_BYTES = 200 * 1024 * 1024
+NEAR_MISS_BYTES = 400
+"""A line that only starts like a boundary takes as long as searching this much."""
+# The headers of all parts together. Once that is used up, a part has the spare bytes.
+MAX_HEADER_BYTES = 2 * 1024 * 1024
+SPARE_HEADER_BYTES = 500
+PART_FIELDS = 50
 # An attached text up to this size leaves room for the body, so it is read where it stands.
+# A preamble up to this size is the usual note for clients without MIME.
 NOTE_BYTES = 200
 
-_MEDIA_TYPE = re.compile(rb"\s*([\w.+-]+/[\w.+-]+)")
-_CHARSET = re.compile(rb"""charset\s*=\s*["']?([\w:.-]+)""", re.IGNORECASE)
-_BOUNDARY = re.compile(rb'boundary\s*=\s*(?:"([^"]+)"|([^\s;"]+))', re.IGNORECASE)
-_FILE_NAME = re.compile(rb'name(?:\*\d*\*?)?\s*=\s*(?:"([^"]*)"|([^\s;]+))', re.IGNORECASE)
-_AFTER_BOUNDARY = re.compile(rb"(--)|[ \t\r]{0,999}(?:\n|\Z)")
-
-
-@dataclass(frozen=True, slots=True)
-class TextPart:
-    text: str
-    is_html: bool
-    is_shown: bool
-    """False for the form of a multipart/alternative that a mail client passes over."""
+_PART_NAMES = (b"content-type", b"content-transfer-encoding", b"content-disposition")
+_MESSAGE_NAMES = (*_PART_NAMES, b"subject", b"from")
+_MESSAGES = ("message/rfc822", "message/global")
+_SMIME = ("application/pkcs7-mime", "application/x-pkcs7-mime")
+_AFTER_BOUNDARY = re.compile(rb"(--)?[ \t\r]*+(?:\n|\Z)")
+_LABEL = re.compile(r"""\s*+["']?([\w:.-]*+)""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,22 +67,16 @@ class Attachment:
 
 @dataclass
 class Message:
-    fields: list[tuple[bytes, bytes]]
-    charset: str = ""
+    fields: list[Field]
+    charset: str
     """That of the first text part, which raw 8-bit header values usually share."""
-    texts: list[TextPart] = field(default_factory=list)
-    attachments: list[Attachment] = field(default_factory=list)
+    texts: list[TextPart]
+    attachments: list[Attachment]
 
     @cached_property
     def pages(self) -> list[Page]:
-        """Each text part that any client might show: the shown ones first, each kind in order."""
-        allowance = Allowance()
-        return [
-            replace(read_html(part.text, allowance), is_shown=part.is_shown)
-            if part.is_html
-            else Page(part.text, "", [], part.is_shown)
-            for part in sorted(self.texts, key=lambda part: not part.is_shown)
-        ]
+        """All the text that any client might show: first what most show, each kind in order."""
+        return render(self.texts)
 
     @property
     def gtube(self) -> bool:
@@ -76,136 +84,231 @@ class Message:
 
     def header(self, name: bytes) -> str:
         """The decoded value of the first field with this lower-case name, or ""."""
-        return next((self.decode(value) for found, value in self.fields if found == name), "")
+        value = next((value for found, value in self.fields if found == name), b"")
+        return self.decode(value, MAX_SUBJECT_BYTES)
 
-    def decode(self, value: bytes) -> str:
-        return decode_value(value.strip()[:MAX_VALUE_BYTES], self.charset)
+    def decode(self, value: bytes, length: int = MAX_VALUE_BYTES) -> str:
+        value = value.strip()
+        # RFC 6532 allows raw UTF-8, whatever the body's charset.
+        is_utf8 = value.isascii() or value.decode(errors="ignore").encode() == value
+        return decode_value(value[:length], "utf-8" if is_utf8 else self.charset, decode)
 
 
 def parse_message(raw: bytes, limits: Limits) -> Message:
-    # One kind of line end, so that every limit cuts at the same place for files and for SMTP.
-    raw = raw[: limits.message_bytes]
-    if b"\r" in raw:
-        raw = raw.replace(b"\r\n", b"\n")
-    fields, body = split_part(raw, 0, len(raw), limits.header_count)
-    message = Message(fields)
-    reader = _Reader(raw, limits, message)
-    reader.read(fields, body, len(raw), depth=0)
-    for part in reader.put_off:
-        reader.read_text(*part)
+    reader = _Reader(limits)
+    raw = _with_lf(raw[: limits.message_bytes])
+    fields = reader.read(raw, 0, len(raw), depth=0)
+    message = Message(fields, "", [], reader.attachments)
+    spans = reader.spans + reader.put_off
+    has_calendar = any(span.media_type == "text/calendar" for span in spans)
+    subject = message.header(b"subject")[:MAX_VALUE_BYTES] if has_calendar else ""
+    message.texts = read_parts(spans, subject, reader.libraries)
+    message.charset = next((part.charset for part in message.texts if part.charset), "")
     return message
+
+
+def _with_lf(raw: bytes) -> bytes:
+    """One kind of line end, so that every limit cuts at the same place for files and for SMTP."""
+    return raw.replace(b"\r\n", b"\n") if b"\r" in raw else raw
 
 
 class _Reader:
     """One walk through the MIME tree, and what is left of its budget."""
 
-    def __init__(self, raw: bytes, limits: Limits, message: Message) -> None:
-        self.raw = raw
+    def __init__(self, limits: Limits) -> None:
         self.limits = limits
-        self.message = message
+        self.libraries = Libraries()
         self.parts_left = limits.mime_parts
-        self.text_left = MAX_TEXT_BYTES
         self.search_left = MAX_SEARCHED_BYTES
-        self.fields_left = MAX_PART_FIELDS
+        self.header_left = MAX_HEADER_BYTES
+        self.unwrap_left = MAX_TEXT_BYTES
+        self.spans: list[Span] = []
         # Text files attached ahead of the body, which must not crowd it out.
-        self.put_off: list[tuple[str, bytes, bytes, int, int]] = []
+        self.put_off: list[Span] = []
+        self.attachments: list[Attachment] = []
 
-    def read(self, fields: list[tuple[bytes, bytes]], start: int, end: int, depth: int) -> None:
-        headers = dict(reversed(fields))
-        content_type = headers.get(b"content-type", b"")[:MAX_VALUE_BYTES]
-        declared = _MEDIA_TYPE.match(content_type)
-        media_type = declared[1].lower().decode() if declared else "text/plain"
-        may_descend = depth < self.limits.mime_depth
-        encoding = headers.get(b"content-transfer-encoding", b"").strip().lower()
+    def read(
+        self, raw: bytes, start: int, end: int, depth: int, default: str = "text/plain"
+    ) -> list[Field]:
+        """Walk the part in `raw[start:end]`, and return its fields."""
+        fields, body = self._header(raw, start, end, depth)
+        if body is None:
+            self._leave_unopened(Span(raw, start, end, UNOPENED, Role.SHOWN))
+            return fields
+        values = dict(reversed(fields))
+        content_type = values.get(b"content-type", b"")
+        media_type = keyword(content_type)
+        media_type = media_type if "/" in media_type else default
+        given = parameters(content_type, self.libraries)
+        encoding = keyword(values.get(b"content-transfer-encoding", b""))
+        label = _LABEL.match(given.get("charset", ""))
+        span = Span(raw, body, end, media_type, Role.SHOWN, encoding, label[1] if label else "")
 
         if media_type.startswith("multipart/"):
-            if may_descend and self._read_multipart(media_type, content_type, start, end, depth):
-                return
-        elif media_type in ("message/rfc822", "message/global"):
-            self.message.attachments.append(Attachment(media_type, ""))
-            if may_descend:
-                self._read_part(start, end, depth + 1)
-                return
-        elif media_type not in ("text/plain", "text/html") or b"content-disposition" in headers:
-            disposition = headers.get(b"content-disposition", b"")[:MAX_VALUE_BYTES]
-            name = _file_name(disposition) or _file_name(content_type)
-            if name or not media_type.startswith("text/"):
-                self.message.attachments.append(Attachment(media_type, name))
-            if not media_type.startswith("text/"):
-                return
-            is_attached = disposition.lstrip().lower().startswith(b"attachment")
-            if is_attached and not self.message.texts and end - start > NOTE_BYTES:
-                self.put_off.append((media_type, content_type, encoding, start, end))
-                return
-        # A container that can't be opened is read as text, which beats reading nothing.
-        self.read_text(media_type, content_type, encoding, start, end)
+            self._read_multipart(span, given, depth)
+        elif media_type in _MESSAGES:
+            self.attachments.append(Attachment(media_type, ""))
+            self._read_message(span, depth)
+        elif not (media_type in _SMIME and self._read_signed(span, depth)):
+            self._read_leaf(span, given, values.get(b"content-disposition", b""))
+        return fields
 
-    def _read_part(self, start: int, end: int, depth: int) -> None:
-        limit = min(self.limits.header_count, max(self.fields_left, SPARE_FIELDS))
-        fields, body = split_part(self.raw, start, end, limit)
-        self.fields_left -= len(fields)
-        self.read(fields, body, end, depth)
+    def _header(
+        self, raw: bytes, start: int, end: int, depth: int
+    ) -> tuple[list[Field], int | None]:
+        """The fields and the body's offset, which is None if the header is too long to follow."""
+        limit = PART_FIELDS if depth else self.limits.header_count
+        stop = min(end, start + max(self.header_left, SPARE_HEADER_BYTES))
+        fields, body = split_part(raw, start, stop, limit)
+        self.header_left -= body - start
+        if body == stop < end:
+            return fields, None
+        is_closed = body == end or raw[start:body][-2:] in (b"\n", b"\n\n")
+        # Some senders leave out the blank line before the first boundary.
+        is_closed = is_closed or (raw.startswith(b"--", body) and b"content-type" in dict(fields))
+        if is_closed and len(fields) < limit:
+            return fields, body
+        # Dovecot reads past a malformed line, and no limit may hide the fields that matter most.
+        blank = body if is_closed else header_end(raw, body, stop)
+        self.header_left -= blank - body
+        missing = [
+            (name, field[1])
+            for name in (_PART_NAMES if depth else _MESSAGE_NAMES)
+            if all(name != found for found, _ in fields)
+            for field in islice(find_fields(raw, name, start, blank), 1)
+        ]
+        if is_closed or blank == stop or not missing:
+            return (fields + missing if len(fields) == limit else fields), body
+        # Postfix makes the body start at the malformed line, so those lines may be shown.
+        self.spans.append(Span(raw, body, blank, "text/plain", Role.STRAY))
+        later = islice(find_fields(raw, ANY_NAME, body, blank), limit - len(fields))
+        fields += [(each[0].partition(b":")[0].rstrip(b" \t\0").lower(), each[1]) for each in later]
+        return fields + [field for field in missing if field not in fields], blank + 1
 
-    def _read_multipart(
-        self, media_type: str, content_type: bytes, start: int, end: int, depth: int
-    ) -> bool:
-        boundary = _BOUNDARY.search(content_type)
-        self.search_left -= end - start
-        if boundary is None or self.search_left < 0:
+    def _read_leaf(self, span: Span, given: dict[str, str], disposition: bytes) -> None:
+        is_text = span.media_type.startswith("text/")
+        is_body = span.media_type in ("text/plain", "text/html")
+        if disposition or not is_body:
+            named = parameters(disposition, self.libraries)
+            name = named.get("filename") or named.get("name") or given.get("name", "")
+            if name or not is_text:
+                value = name[:MAX_VALUE_BYTES].encode(errors="surrogateescape")
+                self.attachments.append(
+                    Attachment(span.media_type, decode_value(value, "", decode))
+                )
+        if span.media_type in (TNEF, "application/vnd.ms-tnef"):
+            span.media_type = TNEF
+        elif not is_text:
+            return
+        if not is_body:
+            span.role = Role.FALLBACK
+        is_file = span.end - span.start > NOTE_BYTES and keyword(disposition) == "attachment"
+        if is_file and not any(_is_body(earlier) for earlier in self.spans):
+            self.put_off.append(span)
+        else:
+            self.spans.append(span)
+
+    def _read_message(self, span: Span, depth: int) -> None:
+        raw, start, end = span.raw, span.start, span.end
+        # Some bounces call the returned message base64 though it is not, and base64 has no colon.
+        is_encoded = span.encoding == "quoted-printable" or (
+            span.encoding == "base64" and b":" not in raw[start : min(end, start + 70)]
+        )
+        if depth >= self.limits.mime_depth or (is_encoded and end - start > self.unwrap_left):
+            self._leave_unopened(span)
+        elif is_encoded:
+            raw = _with_lf(self._unwrap(span))
+            self.read(raw, 0, len(raw), depth + 1)
+        else:
+            self.read(raw, start, end, depth + 1)
+
+    def _read_signed(self, span: Span, depth: int) -> bool:
+        opening = span.raw[span.start : min(span.end, span.start + 100)]
+        if not is_signed(decode_transfer(opening, span.encoding)):
             return False
-        texts = self.message.texts
-        starts = []
-        for span in self._spans(b"\n--" + (boundary[1] or boundary[2]).strip(), start, end):
-            starts.append(len(texts))
-            self._read_part(*span, depth + 1)
-        if media_type == "multipart/alternative" and starts:
-            # RFC 2046, 5.1.4: clients show the last form that they can.
-            shown = max((first for first in starts if first < len(texts)), default=starts[0])
-            for at in range(starts[0], shown):
-                texts[at] = TextPart(texts[at].text, texts[at].is_html, is_shown=False)
-        return bool(starts)
+        content = None
+        if depth < self.limits.mime_depth and span.end - span.start <= self.unwrap_left:
+            content = signed_content(self._unwrap(span), self.libraries)
+        if content is None:
+            self._leave_unopened(span)
+        else:
+            content = _with_lf(content)
+            self.read(content, 0, len(content), depth + 1)
+        return True
 
-    def _spans(self, delimiter: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
-        opened = None
-        at = max(start - 1, 0)
-        while self.parts_left > 0 and (at := self.raw.find(delimiter, at, end)) >= 0:
-            self.parts_left -= 1
-            line = _AFTER_BOUNDARY.match(self.raw, at + len(delimiter), end)
-            if line is None:
+    def _unwrap(self, span: Span) -> bytes:
+        self.unwrap_left -= span.end - span.start
+        return decode_transfer(span.raw[span.start : span.end], span.encoding)
+
+    def _read_multipart(self, span: Span, given: dict[str, str], depth: int) -> None:
+        raw, spans = span.raw, self.spans
+        boundary = given.get("boundary", "").strip().encode(errors="surrogateescape")
+        if not boundary or depth >= self.limits.mime_depth:
+            self._leave_unopened(span)
+            return
+        # RFC 2046, 5.1.5: the parts of a digest are messages unless they say otherwise.
+        default = _MESSAGES[0] if span.media_type == "multipart/digest" else "text/plain"
+        root_id = given.get("start", "").strip("<> ").encode(errors="surrogateescape")
+        forms: list[list[Span]] = []
+        root = None
+        for start, end in self._parts(span, b"\n--" + boundary):
+            first = len(spans)
+            fields = self.read(raw, start, end, depth + 1, default)
+            forms.append([inner for inner in spans[first:] if _is_body(inner)])
+            if root_id and dict(fields).get(b"content-id", b"").strip(b"<> \t\n") == root_id:
+                root = root or forms[-1]
+        if span.media_type == "multipart/alternative":
+            # RFC 2046, 5.1.4 has clients show the last form that they can, but most prefer HTML.
+            root = max(reversed(forms), key=_richness, default=None)
+        elif span.media_type != "multipart/related":
+            return
+        for form in forms:
+            if root and form is not root:
+                for inner in form:
+                    inner.role = Role.PASSED_OVER
+
+    def _parts(self, span: Span, delimiter: bytes) -> Iterator[tuple[int, int]]:
+        """Where each part lies. What lies outside them, or past a limit, is left unopened."""
+        raw, end = span.raw, span.end
+        self.search_left -= end - span.start
+        # `start` is that of the preamble, then of each part in turn, then of the epilogue.
+        start, at, is_open = span.start, max(span.start - 1, 0), False
+        while self.parts_left > 0 and self.search_left > 0:
+            at = raw.find(delimiter, at, end)
+            if at < 0:
+                if not is_open:
+                    break
+                yield start, end
+                return
+            line = _AFTER_BOUNDARY.match(raw, at + len(delimiter), end)
+            if line is None or (line[1] and not is_open):
+                self.search_left -= NEAR_MISS_BYTES
                 at += len(delimiter)
                 continue
-            if opened is not None:
-                yield min(opened, at), at
+            self.parts_left -= 1
+            if is_open:
+                yield min(start, at), at
+            else:
+                self._leave_stray(raw, start, at)
+            start, at, is_open = line.end(), line.end() - 1, True
             if line[1]:
+                self._leave_stray(raw, start, end)
                 return
-            opened = line.end()
-            at = opened - 1
-        if opened is not None:
-            yield opened, end
+        self._leave_unopened(replace(span, start=start))
 
-    def read_text(
-        self, media_type: str, content_type: bytes, encoding: bytes, start: int, end: int
-    ) -> None:
-        data = self.raw[start : min(end, start + min(self.text_left, MAX_PART_BYTES))]
-        self.text_left -= len(data)
-        if encoding.startswith(b"base64"):
-            data = decode_base64(data)
-        elif encoding.startswith(b"quoted-printable"):
-            data = binascii.a2b_qp(data)
-        declared = _CHARSET.search(content_type)
-        if declared is None and media_type == "text/html":
-            declared = _CHARSET.search(data, 0, 1024)  # in <meta>, where the standard looks
-        charset = declared[1].decode() if declared else ""
-        self.message.charset = self.message.charset or charset
-        # Clients don't show calendars and the like as text, so they must not displace the body.
-        is_unshown = media_type.startswith("text/") and media_type[5:] not in ("plain", "html")
-        if not (is_unshown and self.message.texts):
-            self.message.texts.append(
-                TextPart(decode(data, charset), media_type == "text/html", is_shown=True)
-            )
+    def _leave_stray(self, raw: bytes, start: int, end: int) -> None:
+        if end - start > NOTE_BYTES:
+            self._leave_unopened(Span(raw, start, end, UNOPENED, Role.STRAY))
+
+    def _leave_unopened(self, span: Span) -> None:
+        """It may hold plain text or HTML, and reading one as the other would lose words."""
+        self.spans.append(replace(span, media_type=UNOPENED))
+        self.spans.append(replace(span, media_type=f"{UNOPENED}+html", role=Role.STRAY))
 
 
-def _file_name(value: bytes) -> str:
-    # RFC 2231 may split a name over several parameters.
-    pieces = b"".join(quoted or bare for quoted, bare in _FILE_NAME.findall(value))
-    return unquote(decode_value(pieces, "").rpartition("''")[2]) if pieces else ""
+def _is_body(span: Span) -> bool:
+    return span.role is Role.SHOWN and not span.is_blank
+
+
+def _richness(form: list[Span]) -> tuple[bool, bool]:
+    return any(span.media_type == "text/html" for span in form), bool(form)

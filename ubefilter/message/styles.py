@@ -1,80 +1,174 @@
-"""What a piece of CSS does to the visibility of text."""
+"""What CSS declarations do to the visibility of text. What we can't judge counts as visible."""
 
+import colorsys
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
 Colour = tuple[int, int, int]
-WHITE: Colour = (255, 255, 255)
-# A background that we can't judge, such as an image. No text colour is close to it.
-UNKNOWN: Colour = (-999, -999, -999)
+Declarations = dict[str, str]
+"""Values by property. The name of an important one starts with "!"."""
 
-MAX_STYLE_CHARS = 1000
+WHITE: Colour = (255, 255, 255)
+UNKNOWN: Colour = (-999, -999, -999)
+"""One that we can't judge, such as an image. No colour is close to it."""
+CLEAR: Colour = (999, 999, 999)
+
+MAX_STYLE_CHARS = 2000
+MAX_VALUE_CHARS = 100
 _NAMED = {
-    "white": WHITE,
-    "snow": WHITE,
-    "ivory": WHITE,
-    "ghostwhite": WHITE,
-    "whitesmoke": (245, 245, 245),
-    "black": (0, 0, 0),
+    **dict.fromkeys(["white", "snow", "ivory", "ghostwhite"], "fff"),
+    **dict(
+        pair.split(":")
+        for pair in "whitesmoke:f5f5f5 black:000 silver:c0c0c0 gray:808080 grey:808080 red:f00 "
+        "maroon:800000 purple:800080 fuchsia:f0f green:008000 lime:0f0 olive:808000 yellow:ff0 "
+        "navy:000080 blue:00f teal:008080 aqua:0ff orange:ffa500 transparent:0000".split()
+    ),
 }
-_HEX = re.compile(r"#?([0-9a-f]{6}|[0-9a-f]{3})\b")
-_RGB = re.compile(r"rgba?\((\d{1,3}),(\d{1,3}),(\d{1,3})")
-_COMMENT = re.compile(r"/\*.*?(?:\*/|$)")
-_ZERO = r"(?:0*\.)?0+[a-z%]*(?:;|$)"
-_GONE = re.compile(
-    rf";(?:display:none|visibility:(?:hidden|collapse)|opacity:(?:{_ZERO}|0?\.0)"
-    r"|color:(?:transparent|rgba\(\d+,\d+,\d+,0\))"
-    r"|(?:left|top|text-indent|margin-left|margin-top):-\d{3,})"
+_HEX = re.compile(r"#?([0-9a-f]{8}|[0-9a-f]{6}|[0-9a-f]{3,4})\b")
+_FUNCTION = re.compile(r"(rgb|hsl)a?\(([\d\s.,/%deg]*+)\)")
+_NUMBER = re.compile(r"(\d++(?:\.\d++)?|\.\d++)(%?)")
+
+# Strings and comments may look like declarations, and they end at the end of the text at latest.
+_NOT_CODE = re.compile(r"""/\*.*?(?:\*/|\Z)|"[^"]*+"?|'[^']*+'?|(?<=url\()[^)]*+""", re.DOTALL)
+_DECLARATION = re.compile(
+    r";\s*+(display|visibility|opacity|color|font(?:-size)?+|background(?:-color|-image)?+"
+    r"|(?:-webkit-)?background-clip|overflow|(?:m(?:ax|in)-)?(?:height|width)|position|left|top"
+    r"|text-(?:indent|shadow)|margin-(?:left|top)|clip(?:-path)?+|transform)\s*+:\s*+([^;!]*+)(!?)"
 )
-_FLAT = re.compile(rf";(?:max-)?(?:height|width):(?:{_ZERO}|1px)")
-_SIZE = re.compile(r";font(?:-size)?:([^;]+)")
-_TINY = re.compile(rf"{_ZERO}|0/|(?:[012](?:\.\d+)?|\.\d+)p[xt]|0?\.[01]\d*r?em|1?\d%")
-_COLOUR = re.compile(r";color:([^;]+)")
-_BACKGROUND = re.compile(r";background(?:-color|-image)?:(?!transparent|none)([^;]+)")
+_SYNONYMS = {
+    "font": "font-size",
+    "background-color": "background",
+    "-webkit-background-clip": "background-clip",
+}
+_ZERO = r"(?:0++\.?0*+|\.0++)[a-z%]*+"
+_FAR = (
+    r"-(?:(?:[3-9]\d\d|\d{4,}+)(?:\.\d*+)?(?:p[xt])?|(?:[3-9]\d|\d{3,}+)(?:\.\d*+)?r?em|\d{3,}+vw)"
+)
+_TINY = re.compile(
+    rf"{_ZERO}(?:/|$)|(?:[012](?:\.\d++)?|\.\d++)p[xt]|0?\.[01]\d*+r?em|1?\d%",
+)
+_FLAT = re.compile(rf"{_ZERO}|1px")
+_FAR_OFF = re.compile(_FAR)
+_HIDING_VALUES = {
+    "display": re.compile("none"),
+    "opacity": re.compile(rf"{_ZERO}|0?\.0\d*+"),
+    "transform": re.compile(rf"scale[xy]?\({_ZERO}[,)].*|translate[xy]?\({_FAR}[,)].*"),
+    "clip-path": re.compile(rf"inset\((?:50|100)%\)|circle\({_ZERO}\)"),
+    **dict.fromkeys(["text-indent", "margin-left", "margin-top"], _FAR_OFF),
+}
+_HIDING_IF_POSITIONED = {
+    "left": _FAR_OFF,
+    "top": _FAR_OFF,
+    "clip": re.compile(r"rect\((?:[01](?:px)?[\s,]*+){4}\)"),
+}
+_BOX = ("position", "overflow", "height", "max-height", "width", "max-width")
+_TOO_LONG = {
+    f"!{name}": "unknown" for name in ("display", "visibility", "font-size", "color", "background")
+}
+OVERRULING = frozenset(f"!{name}" for name in [*_HIDING_VALUES, *_HIDING_IF_POSITIONED, *_BOX])
+"""The properties by which a style sheet can bring back an element that its own style removes."""
 
 
 class Style(NamedTuple):
     """None means that the element inherits that property."""
 
-    is_gone: bool
-    is_tiny: bool | None
-    colour: Colour | None
-    background: Colour | None
+    is_gone: bool = False
+    is_invisible: bool | None = None
+    is_tiny: bool | None = None
+    colour: Colour | None = None
+    background: Colour | None = None
 
 
-def parse_style(css: str) -> Style:
+def parse_style(css: str, outer: Declarations | None = None) -> Style:
+    """An element's `style` attribute, on top of what style sheets and old attributes say."""
     # Cut first, since the cache keeps its keys for as long as a daemon runs.
-    return _parse_style(css[:MAX_STYLE_CHARS])
+    css = css[: MAX_STYLE_CHARS + 1]
+    return _parse_style(css, *outer.items()) if outer else _parse_style(css)
 
 
-@lru_cache(maxsize=1024)
-def _parse_style(css: str) -> Style:
-    css = ";" + "".join(css.lower().split()).replace("!important", "")
-    if "/*" in css:
-        css = _COMMENT.sub("", css)
-    size, colour, background = _SIZE.search(css), _COLOUR.search(css), _BACKGROUND.search(css)
+@lru_cache(maxsize=2048)
+def _parse_style(css: str, *outer: tuple[str, str]) -> Style:
+    return style_of(dict(outer) | parse_declarations(css) if outer else parse_declarations(css))
+
+
+def parse_declarations(css: str) -> Declarations:
+    if len(css) > MAX_STYLE_CHARS:
+        return _TOO_LONG
+    css = css.lower()
+    if "(" in css or "'" in css or '"' in css or "/*" in css:
+        css = _NOT_CODE.sub("", css)
+    return {
+        mark + _SYNONYMS.get(name, name): value.rstrip()[:MAX_VALUE_CHARS]
+        for name, value, mark in _DECLARATION.findall(f";{css}")
+    }
+
+
+def style_of(declarations: Declarations) -> Style:
+    if not declarations:
+        return Style()
+    found = declarations | {name[1:]: v for name, v in declarations.items() if name[0] == "!"}
+    size, visibility = found.get("font-size"), found.get("visibility")
+    colour = parse_colour(found["color"]) if "color" in found else None
+    if "background-clip" in found or found.get("text-shadow", "none") != "none":
+        colour = UNKNOWN
     return Style(
-        bool(_GONE.search(css) or ("overflow:hidden" in css and _FLAT.search(css))),
-        bool(_TINY.match(size[1])) if size else None,
-        parse_colour(colour[1]) if colour else None,
-        parse_colour(background[1]) if background else None,
+        _is_gone(found),
+        visibility in ("hidden", "collapse") if visibility else None,
+        _TINY.match(size) is not None if size else None,
+        colour,
+        _background(found),
     )
+
+
+def _is_gone(found: Declarations) -> bool:
+    for name in _HIDING_VALUES.keys() & found:
+        if _HIDING_VALUES[name].fullmatch(found[name]):
+            return True
+    if found.get("position") in ("absolute", "fixed", "relative") and any(
+        pattern.fullmatch(found.get(name, "")) for name, pattern in _HIDING_IF_POSITIONED.items()
+    ):
+        return True
+    return found.get("overflow") == "hidden" and any(
+        _FLAT.fullmatch(found.get(limit + side, ""))
+        and _FLAT.fullmatch(found.get(f"min-{side}", "0"))
+        for side in ("height", "width")
+        for limit in ("", "max-")
+    )
+
+
+def _background(found: Declarations) -> Colour | None:
+    value = found.get("background", "none")
+    if found.get("background-image", "none") != "none" or "url(" in value:
+        return UNKNOWN
+    if value.startswith(("none", "transparent")):
+        return None
+    colour = parse_colour(value)
+    return None if colour == CLEAR else colour
 
 
 @lru_cache(maxsize=256)
 def parse_colour(value: str) -> Colour:
-    value = value.strip().lower()
-    if rgb := _RGB.match(value):
-        return int(rgb[1]), int(rgb[2]), int(rgb[3])
-    if found := _HEX.match(value):
-        digits = found[1] if len(found[1]) == 6 else "".join(2 * digit for digit in found[1])
-        red, green, blue = bytes.fromhex(digits)
-        return red, green, blue
-    return _NAMED.get(value, UNKNOWN)
+    if found := _HEX.match(_NAMED.get(value, value)):
+        digits = found[1] if len(found[1]) > 4 else "".join(2 * digit for digit in found[1])
+        channels = [byte / 255 for byte in bytes.fromhex(digits)]
+    elif (found := _FUNCTION.match(value)) and len(numbers := _NUMBER.findall(found[2])) >= 3:
+        scales = (255, 255, 255, 1) if found[1] == "rgb" else (360, 100, 100, 1)
+        channels = [
+            min(float(number) / (100 if percent else scale), 1)
+            for (number, percent), scale in zip(numbers, scales, strict=False)
+        ]
+        if found[1] == "hsl":
+            channels[:3] = colorsys.hls_to_rgb(channels[0], channels[2], channels[1])
+    else:
+        return UNKNOWN
+    red, green, blue, alpha = [*channels, 1][:4]
+    if alpha < 0.05:
+        return CLEAR
+    return (round(255 * red), round(255 * green), round(255 * blue)) if alpha > 0.9 else UNKNOWN
 
 
 def blends_in(colour: Colour, background: Colour) -> bool:
     red, green, blue = background
     distance = abs(colour[0] - red) + abs(colour[1] - green) + abs(colour[2] - blue)
-    return distance <= 36 and colour != UNKNOWN
+    return (distance <= 36 and colour != UNKNOWN) or colour == CLEAR

@@ -1,0 +1,48 @@
+"""A bound on the libraries that read rare formats, none of which was written for hostile input.
+
+They trust the counts and lengths in their data, so forty bytes can make one loop for hours.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from itertools import count
+from typing import Any, TypeVar
+
+SECONDS = 0.2
+"""Of CPU time for each message. A real invitation or signature takes a hundredth of that."""
+
+Result = TypeVar("Result")
+
+
+class _OutOfTime(BaseException):
+    """No `Exception`, which a library might catch and carry on."""
+
+
+class Libraries:
+    """What is left of one message's time."""
+
+    def __init__(self) -> None:
+        self.seconds = SECONDS
+
+    def call(self, read: Callable[[], Result]) -> Result | None:
+        """None if it raises or the time runs out. Import beforehand: a cut import stays broken."""
+        if self.seconds <= 0:
+            return None
+        deadline, steps = time.thread_time() + self.seconds, count()
+
+        # Unlike a timer's signal, a trace function works in any thread.
+        def watch(*_: object) -> Any:
+            if next(steps) % 32 == 0 and time.thread_time() > deadline:
+                raise _OutOfTime
+            return watch
+
+        earlier = sys.gettrace()
+        try:
+            sys.settrace(watch)
+            return read()
+        except (Exception, _OutOfTime):
+            return None
+        finally:
+            sys.settrace(earlier)
+            self.seconds = deadline - time.thread_time()
