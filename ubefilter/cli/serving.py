@@ -1,4 +1,4 @@
-"""The flags that both daemons take."""
+"""The flags that every daemon takes."""
 
 import argparse
 from pathlib import Path

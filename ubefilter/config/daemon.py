@@ -1,4 +1,4 @@
-"""[daemon]: the supervisor of either daemon."""
+"""[daemon]: the supervisor of every daemon."""
 
 import re
 

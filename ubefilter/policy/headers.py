@@ -15,7 +15,7 @@ from ubefilter.message.headers import (
     header_start,
 )
 from ubefilter.model.model import REQUIRED
-from ubefilter.policy.verdict import Action, Reason, Verdict, display_score
+from ubefilter.policy.verdict import Reason, Verdict, display_score
 from ubefilter.senders.standing import Standing, recorded_standing
 
 STATUS = "X-Spam-Status"
@@ -60,10 +60,26 @@ class HeaderEdits:
         if verdict.reason in _OUTGOING:
             return []
         if self.policy.shadow:
-            return [(SHADOW_STATUS, status(verdict, verdict.withheld))]
+            return [(SHADOW_STATUS, self.status)]
         stars = "*" * int(min(max(verdict.score or 0.0, 0), MAX_STARS))
-        fields = [("X-Spam-Level", stars), (STATUS, status(verdict))]
+        fields = [("X-Spam-Level", stars), (STATUS, self.status)]
         return [("X-Spam-Flag", "YES"), *fields] if verdict.is_spam else fields
+
+    @property
+    def status(self) -> str:
+        """The value of the status field, in SpamAssassin's form."""
+        verdict, names = self.verdict, tests(self.verdict)
+        lines = [names[at : at + TESTS_PER_LINE] for at in range(0, len(names), TESTS_PER_LINE)]
+        words = [
+            "Yes," if verdict.is_spam else "No,",
+            f"score={display_score(verdict.score or 0.0)} required={REQUIRED}",
+            "tests=" + ",\n\t".join(map(",".join, lines)),
+        ]
+        if self.policy.shadow and verdict.withheld:
+            words.append(f"would={verdict.withheld!s}")
+        if verdict.standing is not Standing.UNKNOWN:
+            words.append(f"standing={verdict.standing!s}")
+        return f"{' '.join(words)} model={verdict.model_id}"
 
     @property
     def subject_tag(self) -> str | None:
@@ -122,22 +138,6 @@ def stamp(raw: bytes, verdict: Verdict, policy: PolicySettings, trace: bytes = b
 def tests(verdict: Verdict) -> list[str]:
     """The reason, and then the rules that matched."""
     return [str(verdict.reason), *verdict.rules[: MAX_TESTS - 1]]
-
-
-def status(verdict: Verdict, would: Action | None = None) -> str:
-    """The value of the status field, as SpamAssassin has it."""
-    names = tests(verdict)
-    lines = [names[at : at + TESTS_PER_LINE] for at in range(0, len(names), TESTS_PER_LINE)]
-    words = [
-        "Yes," if verdict.is_spam else "No,",
-        f"score={display_score(verdict.score or 0.0)} required={REQUIRED}",
-        "tests=" + ",\n\t".join(map(",".join, lines)),
-    ]
-    if would:
-        words.append(f"would={would!s}")
-    if verdict.standing is not Standing.UNKNOWN:
-        words.append(f"standing={verdict.standing!s}")
-    return f"{' '.join(words)} model={verdict.model_id}"
 
 
 @dataclass(frozen=True, slots=True)

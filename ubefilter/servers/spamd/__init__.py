@@ -1,0 +1,1 @@
+"""SpamAssassin's protocol, for spamc and Exim, and the old rspamd protocol that Exim speaks."""

@@ -1,0 +1,31 @@
+"""One worker of spamd."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+from ubefilter.config.patterns import parse_network
+from ubefilter.config.site import Config
+from ubefilter.policy.matching import NetworkTable
+from ubefilter.servers.connections import Connections
+from ubefilter.servers.spamd.answers import TRY_LATER
+from ubefilter.servers.spamd.session import Session, Shared
+from ubefilter.servers.spool import Spools
+from ubefilter.servers.worker import Worker
+
+
+def prepare(config: Config) -> Callable[[Worker], None]:
+    """Return what each worker runs."""
+    trusted = NetworkTable({parse_network(peer): True for peer in config.spamd.trusted_peers})
+    told = None
+    if config.spamd.allow_tell:
+        # The store of corrections costs memory that most sites need not spend.
+        from ubefilter.servers.spamd import tell
+
+        told = tell.told
+
+    async def serve(worker: Worker) -> None:
+        shared = Shared(worker.service, Spools(config.limits.message_bytes), trusted, told)
+        await Connections(worker, partial(Session, shared), TRY_LATER.start).run()
+
+    return lambda worker: asyncio.run(serve(worker))
