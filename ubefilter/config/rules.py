@@ -18,8 +18,8 @@ PATTERN_MEMORY = 2 * 1024 * 1024
 rather than let that overflow."""
 
 _FIELD = re.compile(
-    r"(?:body|headers)(?::raw)?|link|envelope-sender"
-    r"|(?!(?:body|headers|link|envelope-sender):)[!-9;-~]+(?::(?:raw|address|name))?"
+    r"(?:body|headers)(?::raw)?|link|envelope-(?:sender|recipient)"
+    r"|(?!(?:body|headers|link|envelope-sender|envelope-recipient):)[!-9;-~]+(?::(?:raw|address|name))?"
 )
 # As the names of headers, these would be taken and then never match.
 _NEAR_MISSES = {"links": "link", "uri": "link", "header": "headers", "rawbody": "body:raw"}

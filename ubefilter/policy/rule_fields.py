@@ -51,6 +51,10 @@ class Fields:
             if self._envelope.sender is None:  # Stored mail has it in this header.
                 return list(self._lines("return-path:address"))[:1]
             return [_one_line(self._envelope.sender.strip("<> "))]
+        if name == "envelope-recipient":
+            if not self._envelope.recipients:
+                return [*self._lines("delivered-to:address"), *self._lines("x-original-to:address")]
+            return (_one_line(each.strip("<> ")) for each in self._envelope.recipients)
         values = self._headers.get(name.encode(), [])
         if form in ("address", "name"):
             return self._mailboxes(values, form)

@@ -1,0 +1,58 @@
+"""`ubefilter import`: another filter's settings as a new configuration file."""
+
+import argparse
+import os
+from pathlib import Path
+
+from ubefilter.errors import UbefilterError
+from ubefilter.files import require_writable
+from ubefilter.migration.spamassassin.settings import import_settings
+from ubefilter.migration.spamassassin.writing import as_toml, remarks
+from ubefilter.policy.rules import Rules
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("filter", choices=["spamassassin"], help="the filter that you come from")
+    parser.add_argument(
+        "files",
+        type=Path,
+        nargs="+",
+        metavar="FILE",
+        help="local.cf, user_prefs, or a folder of .cf files; later ones override earlier ones",
+    )
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="CONFIG", help="a file that does not exist yet"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    if os.path.lexists(args.out):
+        raise UbefilterError(f"{args.out} exists, and is never overwritten. Name a new file.")
+    require_writable(args.out)
+    imported = import_settings(args.files)
+    # Refuse now what a daemon would refuse later, such as too many rules.
+    Rules([rule for _, rule in imported.rules])
+    _create(args.out, as_toml(imported).encode())
+    for line in remarks(imported):
+        print(line)
+    entries = sum(map(len, imported.lists.values()))
+    print(
+        f"Wrote {args.out}. Rules: {len(imported.rules):,}. List entries: {entries:,}. "
+        f"Lines not carried over: {len(imported.notes.left_out):,}."
+    )
+    if imported.rules:
+        print(
+            "Points now add to the model's score. To see what the rules do to your mail, run:\n"
+            f"  ubefilter rules test --config {args.out} --ham PATH --spam PATH"
+        )
+    return 0
+
+
+def _create(path: Path, content: bytes) -> None:
+    stream = path.open("xb")
+    try:
+        with stream:
+            stream.write(content)
+    except OSError as error:
+        path.unlink()  # Half a file might load, with half the rules.
+        raise UbefilterError(f"cannot write {path}: {error.strerror}.") from error

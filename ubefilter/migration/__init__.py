@@ -1,0 +1,1 @@
+"""Moving from another filter: importing its settings, and comparing verdicts with it."""

@@ -1,0 +1,1 @@
+"""From SpamAssassin's configuration files to ours."""

@@ -1,0 +1,245 @@
+"""From header, body, uri and meta rules, with their scores, to `[[rules]]`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import re2
+
+from ubefilter.config.rules import MAX_POINTS, Rule, pattern_options
+from ubefilter.migration.spamassassin.lines import Line, NotCarried, Notes, first_word, is_user_file
+from ubefilter.migration.spamassassin.perl_patterns import Pattern, translate
+
+KINDS = ("header", "body", "rawbody", "uri", "meta", "full", "mimeheader", "uri_detail")
+KEYS = (*KINDS, "score", "describe", "tflags", "replace_rules")
+
+_NAME = re.compile(r"\b[A-Za-z_]\w*", re.ASCII)
+_SCORE = re.compile(r"-?\d+(\.\d+)?|\(-?\d+(\.\d+)?\)", re.ASCII)
+_HEADER_TEST = re.compile(r"([\w.-]+)((?::\w*)*)\s*([=!])~\s*(.+)", re.ASCII)
+_FORMS = {"": "", ":raw": ":raw", ":addr": ":address", ":name": ":name"}
+_PSEUDO_HEADERS = {
+    "all": ("headers",),
+    "tocc": ("to", "cc"),
+    "messageid": ("message-id", "resent-message-id", "x-message-id", "x-original-message-id"),
+}
+_COMPUTED_HEADER = re.compile(
+    r"all-.*|x-spam-relays-.*|x-relay-countries.*|x-languages|x-asn.*|x-spam-asn"
+)
+
+
+@dataclass(slots=True)
+class _Source:
+    """What the files say about one name. Its lines may come in any order."""
+
+    definition: Line | None = None
+    others: list[Line] = field(default_factory=list)
+    scores: list[float] = field(default_factory=list)
+    description: str = ""
+    flags: tuple[str, ...] = ()
+    has_templates: bool = False
+
+
+class RuleImport:
+    def __init__(self, notes: Notes) -> None:
+        self._notes = notes
+        self._sources: defaultdict[str, _Source] = defaultdict(_Source)
+        self.uses_bayes = True
+        self.allows_user_rules = False
+
+    def add(self, line: Line) -> None:
+        if line.key == "replace_rules":
+            for name in line.value.split():
+                self._sources[name].has_templates = True
+            raise NotCarried("Patterns with <TAG> templates have no counterpart.")
+        name, rest = first_word(line.value)
+        if not rest or not _NAME.fullmatch(name):
+            raise NotCarried("It needs a rule's name and a value.")
+        source = self._sources[name]
+        if line.key in KINDS:
+            if source.definition:
+                self._notes.leave_out(source.definition, f"{line.place} defines the rule again.")
+            source.definition = line
+            return
+        if line.key == "score":
+            source.scores = _scores(rest, source.scores)
+        elif line.key == "describe":
+            source.description = rest
+        else:
+            source.flags = tuple(rest.split())
+        source.others.append(line)
+
+    def finish(self) -> list[tuple[Line, Rule]]:
+        """The rules that carry over, in the order of the files."""
+        rules: dict[str, Rule] = {}
+        reasons: dict[str, str] = {}
+        for name in self._in_order():
+            try:
+                rules[name] = self._convert(name, rules)
+            except NotCarried as reason:
+                reasons[name] = str(reason)
+        wanted = {name for name, rule in rules.items() if rule.has_effect}
+        for name, rule in reversed(rules.items()):
+            if name in wanted:
+                wanted.update(_NAME.findall(rule.when or ""))
+            else:
+                reasons[name] = "No rule that was carried over uses it."
+        carried = []
+        for name, source in self._sources.items():
+            if source.definition and name in wanted:
+                carried.append((source.definition, rules[name]))
+                continue
+            why = (
+                f"{name} is not defined in these files, and SpamAssassin's own rules are not here."
+            )
+            if source.definition:
+                circle = "It depends on a circle of meta rules."
+                self._notes.changed.pop(source.definition, None)
+                self._notes.leave_out(source.definition, reasons.get(name, circle))
+                why = f"The rule {name} was left out."
+            for line in source.others:
+                self._notes.leave_out(line, why)
+        return sorted(carried, key=lambda each: each[0].order)
+
+    def _in_order(self) -> Iterator[str]:
+        """Each defined name after those that it uses. Those caught in a circle never come."""
+        defined = {name: each.definition for name, each in self._sources.items() if each.definition}
+        sorter: TopologicalSorter[str] = TopologicalSorter()
+        for name, line in defined.items():
+            used = _NAME.findall(first_word(line.value)[1]) if line.key == "meta" else []
+            sorter.add(name, *(each for each in used if each in defined))
+        with suppress(CycleError):
+            sorter.prepare()
+        while ready := sorter.get_ready():
+            yield from ready
+            sorter.done(*ready)
+
+    def _score(self, name: str) -> float:
+        scores = self._sources[name].scores if name in self._sources else []
+        if not scores:
+            return 0.01 if name.startswith("T_") else 1.0
+        # The four are for: neither network tests nor Bayes, network tests, Bayes, and both.
+        return scores[3 if self.uses_bayes else 1]
+
+    def _convert(self, name: str, carried: dict[str, Rule]) -> Rule:
+        source, score = self._sources[name], self._score(name)
+        line = source.definition
+        assert line is not None
+        test = first_word(line.value)[1]
+        if score == 0:
+            raise NotCarried("Its score of 0 turns it off.")
+        if source.has_templates:
+            raise NotCarried("Its pattern has <TAG> templates, which have no counterpart.")
+        if re.match("(rbl)?eval:", test):
+            raise NotCarried("It calls SpamAssassin's own code.")
+        try:
+            keys = self._meta(test, carried) if line.key == "meta" else self._test(line, source)
+            if not name.startswith("__"):
+                keys["points"] = min(max(score, -MAX_POINTS), MAX_POINTS)
+            rule = Rule(name=name, description=source.description, **keys)
+        except ValueError as error:
+            raise NotCarried(f"Here, {error}") from error
+        if rule.has_effect and abs(score) > MAX_POINTS:
+            self._notes.change(line, f"Its score is cut to {rule.points:g}, which still decides.")
+        if rule.has_effect and "multiple" in source.flags:
+            self._notes.change(line, "It scores once, however often it matches.")
+        if is_user_file(line.path) and not self.allows_user_rules:
+            self._notes.change(line, "Without allow_user_rules, spamd never ran it. Now it runs.")
+        return rule
+
+    def _meta(self, test: str, carried: dict[str, Rule]) -> dict[str, Any]:
+        does_sums = re.search(r"[-+*<>=]", test) is not None
+
+        def operand(found: re.Match[str]) -> str:
+            name = found[0]
+            if self._score(name) == 0:
+                return "0"
+            if name not in carried:
+                is_defined = name in self._sources and self._sources[name].definition
+                fate = "was left out" if is_defined else "is not defined in these files"
+                raise NotCarried(f"It uses {name}, which {fate}.")
+            if does_sums and "multiple" in self._sources[name].flags:
+                raise NotCarried(f"It counts the matches of {name}, and here a rule counts once.")
+            return name
+
+        # Our names may hold hyphens, so a minus needs its spaces.
+        return {"when": " ".join(_NAME.sub(operand, test).replace("-", " - ").split())}
+
+    def _test(self, line: Line, source: _Source) -> dict[str, Any]:
+        test = first_word(line.value)[1]
+        negate = False
+        fields: tuple[str, ...]
+        if line.key == "header":
+            fields, pattern, negate = _header(test)
+        elif line.key == "body":
+            # There, the subject is the body's first line.
+            fields = ("body",) if "nosubject" in source.flags else ("subject", "body")
+            pattern = translate(test, as_whole=False)
+        elif line.key == "rawbody":
+            fields, pattern = ("body:raw",), translate(test, as_whole=True)
+        elif line.key == "uri":
+            fields, pattern = ("link",), translate(test, as_whole=False)
+        else:
+            raise NotCarried(f"Rules of the kind {line.key} have no counterpart.")
+        for caveat in pattern.caveats:
+            self._notes.change(line, caveat)
+        named = fields[0] if len(fields) == 1 else fields
+        return {"field": named, "matches": str(pattern), "negate": negate}
+
+
+def _scores(text: str, earlier: list[float]) -> list[float]:
+    words = text.split()
+    if len(words) not in (1, 4) or not all(map(_SCORE.fullmatch, words)):
+        raise NotCarried("SpamAssassin ignores it too: it needs one number or four, such as 2.5.")
+    scores = [float(word.strip("()")) for word in words] * (4 // len(words))
+    if "(" not in text:
+        return scores
+    if not earlier:
+        raise NotCarried("It is relative to a score that is not in these files.")
+    return [round(old + change, 6) for old, change in zip(earlier, scores, strict=True)]
+
+
+def _header(test: str) -> tuple[tuple[str, ...], Pattern, bool]:
+    if exists := re.fullmatch(r"exists:([\w.-]+):?", test, re.ASCII):
+        if _fields(exists[1], "") == (exists[1].lower(),):
+            return ("headers",), Pattern(body=f"^{exists[1]}:".replace(".", r"\.")), False
+        return _fields(exists[1], ""), Pattern(body="."), False
+    test, has_default, default = test.partition("[if-unset:")
+    if not (parts := _HEADER_TEST.fullmatch(test.strip())):
+        raise NotCarried("It is not of the form `Header =~ /pattern/` or `exists:Header`.")
+    fields = _fields(parts[1], parts[2].rstrip(":"))
+    name = fields[0].partition(":")[0]
+    pattern = translate(parts[4], as_whole=name in ("headers", "received"))
+    if name == "headers" and "i" not in pattern.flags:
+        pattern.caveats.append("It ignores case.")
+    if name != "headers" and pattern.needs_line_break:
+        raise NotCarried("It matches line breaks, and here a header's value is one line.")
+    # A header that is missing reads as empty here, and there too unless a default is given.
+    if_empty = _finds(pattern, "")
+    if_missing = _finds(pattern, default.strip().removesuffix("]")) if has_default else if_empty
+    if (if_empty and not if_missing) or (if_missing and len(fields) > 1):
+        raise NotCarried("It tells a missing header from an empty one. Use `headers` and `when`.")
+    if if_missing and not if_empty:
+        pattern.body = f"(?:{pattern.body})|^$"
+    return fields, pattern, parts[3] == "!"
+
+
+def _fields(header: str, form: str) -> tuple[str, ...]:
+    name = header.lower()
+    if _COMPUTED_HEADER.fullmatch(name):
+        raise NotCarried(f"{header} is worked out by SpamAssassin, and is not in the message.")
+    if form not in _FORMS:
+        raise NotCarried(f"The modifier {form} has no counterpart.")
+    if name == "envelopefrom":
+        return ("envelope-sender",)
+    return tuple(each + _FORMS[form] for each in _PSEUDO_HEADERS.get(name, (name,)))
+
+
+def _finds(pattern: Pattern, text: str) -> bool:
+    try:
+        return re2.search(str(pattern), text, pattern_options()) is not None
+    except re2.error:
+        return False  # Making the rule reports it.
