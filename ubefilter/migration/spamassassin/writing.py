@@ -79,7 +79,7 @@ def _policy(imported: Imported) -> Iterator[str]:
     if imported.subject_tag:
         yield f"subject_tag = {_value(imported.subject_tag)}"
     if "deny" in imported.lists:
-        yield "# SpamAssassin only tagged what it blocked. With this, ubefilter too rejects nothing."
+        yield "# SpamAssassin only tagged what it blocked. With this, nothing is rejected here."
         yield 'reject_action = "tag"'
     for key, comment in _LISTS.items():
         if key in imported.lists:
