@@ -17,7 +17,7 @@ from ubefilter.message.mail import Envelope
 from ubefilter.message.mime import parse_message
 from ubefilter.policy.rules import Rules
 
-HTML = '<p>Pay the <b>cus</b>toms\n fee</p><a href="https://pay.example.ru/a?b=1&amp;c">here</a>'
+HTML = '<p>Pay the <b>cus</b>toms\n\n fee</p><a href="https://pay.example.ru/a?b=1&amp;c">here</a>'
 MAIL = (
     b"Return-Path: <bounce@mailer.example>\n"
     b"From: =?utf-8?q?Caf=C3=A9_=3Cboss=40example=2Eorg=3E?= <post@courier.example>\n"
@@ -206,6 +206,6 @@ def test_a_bad_rule_is_a_configuration_error_that_names_it(tmp_path, capfd, keys
     path = tmp_path / "site.toml"
     path.write_text(f"[[rules]]\nname = 'FEE'\n{keys}\n")
     with pytest.raises(UbefilterError, match="FEE") as error:
-        Rules(load_config(path).rules)
+        load_config(path)
     assert said in str(error.value)
     assert not capfd.readouterr().err

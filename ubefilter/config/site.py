@@ -12,7 +12,7 @@ from ubefilter.config.milter import MilterSettings
 from ubefilter.config.policy import PolicySettings
 from ubefilter.config.proxy import ProxySettings
 from ubefilter.config.retraining import RetrainingSettings
-from ubefilter.config.rules import Rule
+from ubefilter.config.rules import Rule, check_rules
 from ubefilter.config.section import Section, read_toml
 from ubefilter.config.senders import SendersSettings
 from ubefilter.config.spamd import SpamdSettings
@@ -39,6 +39,10 @@ class Config(Section, frozen=True):
     spamd: SpamdSettings = SpamdSettings()
     senders: SendersSettings = SendersSettings()
     rules: tuple[Rule, ...] = ()
+    """The site's own patterns."""
+
+    def __post_init__(self) -> None:
+        check_rules(self.rules)
 
 
 def config_path(named: Path | None = None) -> Path | None:

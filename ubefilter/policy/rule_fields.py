@@ -91,7 +91,7 @@ class Fields:
         for page in self._message.pages:
             # A blank line in HTML's source is no break to its reader.
             visible = page.visible[:MAX_FIELD_CHARS]
-            blocks = _BLANK_LINE.split(visible)
+            blocks = [visible] if page.is_html else _BLANK_LINE.split(visible)
             for block in (*blocks, page.hidden[:MAX_FIELD_CHARS]):
                 if words := block.split():
                     yield " ".join(words)
@@ -99,7 +99,7 @@ class Fields:
     def _links(self) -> Iterator[str]:
         room = MAX_FIELD_CHARS
         for page in self._message.pages:
-            yield from filter(None, page.links)
+            yield from filter(None, (*page.links, *page.rewritten_links))
             text = page.visible[:room]
             room -= len(text)
             for link in _AFTER_SCHEME.finditer(text):
