@@ -5,6 +5,7 @@ import re
 import unicodedata
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+Client = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 MAX_DOMAIN_LENGTH = 255
 
@@ -31,6 +32,15 @@ def parse_network(entry: str) -> Network:
     if network.version == 6 and (mapped := network.network_address.ipv4_mapped):
         return ipaddress.IPv4Network((mapped, network.prefixlen - 96))
     return network
+
+
+def parse_client(text: str | None) -> Client | None:
+    """None for what a mail server gives in place of an address, such as "unknown"."""
+    try:
+        address = ipaddress.ip_address((text or "").partition("%")[0])
+    except ValueError:
+        return None
+    return (address.ipv4_mapped or address) if address.version == 6 else address
 
 
 def canonical_domain(domain: str) -> str:

@@ -1,10 +1,9 @@
 """Looking up a client or a mail address, most specific entry first, in any size of table."""
 
-import ipaddress
 from collections.abc import Iterator, Mapping
 from typing import Generic, TypeVar
 
-from ubefilter.config.patterns import Network, split_address
+from ubefilter.config.patterns import Network, parse_client, split_address
 
 V = TypeVar("V")
 
@@ -19,14 +18,8 @@ class NetworkTable(Generic[V]):
 
     def find(self, client_address: str | None) -> V | None:
         """The value of the smallest network that holds the address."""
-        if not self._values or client_address is None:
+        if not self._values or (address := parse_client(client_address)) is None:
             return None
-        try:
-            address = ipaddress.ip_address(client_address)
-        except ValueError:
-            return None
-        if address.version == 6:
-            address = address.ipv4_mapped or address
         for version, mask in self._masks:
             key = (address.version, mask, int(address) & mask)
             if version == address.version and key in self._values:

@@ -3,7 +3,13 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from ubefilter.config.patterns import Client, parse_network
 from ubefilter.message.domains import registered_domain
+
+# The rest of 127/8 is left out, since DNS lists keep their test entries there.
+_INTERNAL = tuple(
+    map(parse_network, "127.0.0.1 10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 ::1 fc00::/7 fe80::/10".split())
+)
 
 
 class Outcome(StrEnum):
@@ -21,6 +27,25 @@ class Proof:
     outcome: Outcome
     why: str
     """A clause for the admin."""
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """Of one method, in the words of RFC 8601."""
+
+    method: str
+    result: str
+    domain: str
+    reason: str = ""
+
+    def __str__(self) -> str:
+        text = f"{self.method}={self.result}" + (f" for {self.domain}" if self.domain else "")
+        return f"{text} ({self.reason})" if self.reason else text
+
+
+def is_internal(client: Client) -> bool:
+    """Whether it can only be one of the site's own machines."""
+    return any(client in network for network in _INTERNAL)
 
 
 def is_aligned(checked: str, author_domain: str) -> bool:

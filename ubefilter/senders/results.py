@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 
 from ubefilter.config.patterns import canonical_domain
 from ubefilter.senders.header import Header
-from ubefilter.senders.proof import Outcome, Proof, is_aligned
+from ubefilter.senders.proof import Outcome, Proof, Result, is_aligned
 
 MAX_FIELDS = 10
 MAX_FIELD_LENGTH = 16 * 1024
@@ -20,16 +19,6 @@ _IDENTITIES = {
 }
 # What the programs of one host write between their Authentication-Results fields.
 _BETWEEN = (b"x-", b"arc-", b"dkim-filter", b"dmarc-filter", b"received-spf")
-
-
-@dataclass(frozen=True, slots=True)
-class Result:
-    method: str
-    result: str
-    domain: str
-
-    def __str__(self) -> str:
-        return f"{self.method}={self.result}" + (f" for {self.domain}" if self.domain else "")
 
 
 def trusted_results(header: Header, trusted_ids: Collection[str]) -> list[Result] | None:
