@@ -6,26 +6,28 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ubefilter.cli import options
 from ubefilter.cli.bulk import map_messages
+from ubefilter.cli.envelope import add_envelope, envelope_of
+from ubefilter.cli.explain import Account, explain
 from ubefilter.errors import UbefilterError
 from ubefilter.mailboxes.storage import StoredMessage, read_path, read_stream
 from ubefilter.mailboxes.tally import Tally, printable
-from ubefilter.model.explanation import Explanation
+from ubefilter.message.mail import Mail
 from ubefilter.model.file import load_model
 from ubefilter.model.locate import model_path
 from ubefilter.policy.judge import Judge
 from ubefilter.policy.verdict import Verdict, display_score
+from ubefilter.senders.history import delivered_standing
+from ubefilter.senders.proof import Outcome, Proof
+from ubefilter.senders.sender import Sender
+from ubefilter.senders.standing import Standing
 
-_HEADINGS = {
-    "weights": "what weighed most (+ spam, - good)",
-    "path": "the path through the tree",
-    "rule": "the first rule that matched",
-}
+_RECORDED = "recorded"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,26 +41,48 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
     parser.add_argument("--explain", action="store_true", help="show what decided each verdict")
     parser.add_argument("--jobs", type=int, metavar="N", help="processes (default: one a core)")
+    add_envelope(parser)
+    parser.add_argument(
+        "--standing",
+        type=str.lower,
+        choices=[*map(str, Standing), _RECORDED],
+        metavar="NAME",
+        help=f"take the sender to have this standing; '{_RECORDED}' for the one on delivery",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     config = options.configure(args)
     judge = Judge(load_model(model_path(config)), config, prepared=False)
+    envelope = envelope_of(args)
     show = _as_json if args.json else _as_text
     # Mail has scripts that the terminal's encoding may lack. A write for each line is slow.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", write_through=sys.stdout.isatty())
 
-    def check(source: str, raw: bytes) -> tuple[str, str | None]:
-        verdict, explanation = judge.judge(raw), None
-        if args.explain and verdict.vertex is not None:
-            explanation = judge.model.explain(judge.model.read(raw, config.limits), verdict.vertex)
+    def lines(source: str, verdict: Verdict, account: Account | None) -> tuple[str, str | None]:
         trouble = verdict.error and printable(f"{source}: {verdict.error}")
-        return show(source, verdict, explanation), trouble
+        return show(source, verdict, account), trouble
 
+    def failed(source: str, error: Exception) -> tuple[str, str | None]:
+        return lines(source, judge.failure(error), None)
+
+    def check(source: str, raw: bytes) -> tuple[str, str | None]:
+        mail = Mail(raw, envelope)
+        sender = _with_standing(judge.look_up(mail), args.standing)
+        if not args.explain:
+            return lines(source, judge.decide(mail, sender), None)
+        try:
+            return lines(source, *explain(judge, mail, sender))
+        except Exception as error:
+            return failed(source, error)
+
+    if problem := judge.senders.history.problem:
+        print(f"warning: {problem} So no sender has a history here.", file=sys.stderr)
     tally, count = Tally(), 0
     messages = _messages(args.paths, tally)
-    for line, trouble in map_messages(check, messages, args.jobs, judge.prepare):
+    seconds = config.limits.cpu_seconds
+    for line, trouble in map_messages(check, messages, args.jobs, judge.prepare, seconds, failed):
         count += 1
         sys.stdout.write(line + "\n")
         if trouble:
@@ -85,7 +109,16 @@ def _messages(paths: list[str], tally: Tally) -> Iterator[StoredMessage]:
             yield from read_path(Path(path), tally)
 
 
-def _as_json(source: str, verdict: Verdict, explanation: Explanation | None) -> str:
+def _with_standing(sender: Sender, name: str | None) -> Sender:
+    """DNS and the site's history change, so an old verdict may need its standing given."""
+    if name is None:
+        return sender
+    standing = delivered_standing(sender.header) if name == _RECORDED else Standing(name)
+    outcome = Outcome.PASS if standing.is_verified else sender.proof.outcome
+    return replace(sender, standing=standing, proof=Proof(outcome, "the standing was given"))
+
+
+def _as_json(source: str, verdict: Verdict, account: Account | None) -> str:
     result: dict[str, Any] = {
         "source": source,
         "score": verdict.score,
@@ -93,23 +126,16 @@ def _as_json(source: str, verdict: Verdict, explanation: Explanation | None) -> 
         "reason": verdict.reason,
         "model": verdict.model_id,
         "classifier": verdict.vertex and verdict.vertex.classifier,
+        "standing": verdict.standing,
+        "rules": verdict.rules,
+        "entry": verdict.entry,
+        "note": verdict.note,
     }
-    if explanation is None:
-        return json.dumps(result)
-    return json.dumps(result | {"explanation": asdict(explanation)})
+    return json.dumps(result | account.as_json() if account else result)
 
 
-def _as_text(source: str, verdict: Verdict, explanation: Explanation | None) -> str:
+def _as_text(source: str, verdict: Verdict, account: Account | None) -> str:
     score = "-" if verdict.score is None else display_score(verdict.score)
-    line = f"{verdict.action:<7} {score:>6}  {verdict.reason}  {printable(source)}"
-    if explanation is None or verdict.vertex is None:
-        return line
-    lines = [line, f"  {verdict.vertex.classifier}, {_HEADINGS[explanation.kind]}:"]
-    for each in explanation.evidence:
-        mark = (
-            ("has" if each.present else "lacks") if each.weight is None else f"{each.weight:+.2f}"
-        )
-        lines.append(f"  {mark:>7}  {each.place}: {printable(each.text[:80])}")
-    if not explanation.evidence:
-        lines.append("    nothing in particular; this is the classifier's default")
-    return "\n".join(lines)
+    tests = ",".join([verdict.reason, *verdict.rules])
+    line = f"{verdict.action:<7} {score:>6}  {tests}  {printable(source)}"
+    return "\n  ".join([line, *map(printable, account.lines())]) if account else line

@@ -1,5 +1,6 @@
 """From a message and its envelope to a verdict."""
 
+import re
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,11 +11,15 @@ from ubefilter.config.patterns import parse_network
 from ubefilter.config.site import Config
 from ubefilter.features.document import Document
 from ubefilter.message.mail import Envelope, Mail
+from ubefilter.message.mime import parse_message
 from ubefilter.model.assessment import assess
-from ubefilter.model.model import Model
+from ubefilter.model.model import REQUIRED, Model
 from ubefilter.policy.lists import AccessLists, Listed
 from ubefilter.policy.matching import NetworkTable
+from ubefilter.policy.points import Point
 from ubefilter.policy.recipients import Treatment, Treatments
+from ubefilter.policy.rule_fields import Fields
+from ubefilter.policy.rules import Rules
 from ubefilter.policy.verdict import (
     ALLOWED_SCORE,
     DENIED_SCORE,
@@ -23,9 +28,12 @@ from ubefilter.policy.verdict import (
     Reason,
     Verdict,
 )
+from ubefilter.senders.header import Header
 from ubefilter.senders.sender import Sender, Senders
+from ubefilter.senders.standing import Standing
 
 _NO_ENVELOPE = Envelope()
+_LINK_HOST = re.compile(r"^\w{0,10}:?//(?:[^\s/@]{0,200}@)?([\w.-]{1,253})", re.MULTILINE)
 _MILDEST_FIRST = (Action.TAG, Action.QUARANTINE, Action.REJECT)
 
 
@@ -38,8 +46,9 @@ class Judge:
         self._treatments = Treatments(model, config)
         self.choice = self._treatments.choice
         self._lists = AccessLists(config)
-        self._senders = Senders(config)
-        self.may_block = self._senders.may_block
+        self._rules = Rules(config.rules)
+        self.senders = Senders(config, self._link_hosts)
+        self.may_block = config.senders.asks_dns
         """Whether `look_up` may wait for DNS."""
         self._trusted = NetworkTable(
             {parse_network(entry): True for entry in config.policy.trusted_networks}
@@ -63,11 +72,12 @@ class Judge:
         The wait is counted from `since`, a reading of `time.monotonic`, or else from now.
         """
         if isinstance(self._treatments_of(mail.envelope), Reason):
-            return Sender()
+            return Sender(Standing.UNKNOWN, Header(mail.raw))
         try:
-            return self._senders.look_up(mail, since)
+            return self.senders.look_up(mail, since)
         except Exception as error:
-            return Sender(note=f"the sender could not be looked up: {_describe(error)}")
+            note = f"the sender could not be looked up: {_describe(error)}"
+            return Sender(Standing.UNKNOWN, Header(mail.raw), note=note)
 
     def decide(
         self,
@@ -87,6 +97,21 @@ class Judge:
         policy = self.config.policy
         action = Action.ACCEPT if policy.shadow else Action(policy.on_error)
         return Verdict(action, None, Reason.INTERNAL_ERROR, self.model.id, error=_describe(error))
+
+    def point_of(self, verdict: Verdict, envelope: Envelope) -> Point | None:
+        """The operating point that gave a verdict its score."""
+        found = self._treatments_of(envelope)
+        treatments = [] if isinstance(found, Reason) else list(filter(None, found))
+        points = self._points(treatments, verdict.standing)
+        return next((each for each in points if each.choice.tag == verdict.vertex), None)
+
+    def _points(self, treatments: list[Treatment], standing: Standing) -> list[Point]:
+        odds = 1.0 if standing is Standing.UNKNOWN else self.senders.history.odds[standing]
+        return [self._treatments.point(each, odds) for each in dict.fromkeys(treatments)]
+
+    def _link_hosts(self, mail: Mail) -> list[str]:
+        fields = Fields(parse_message(mail.raw, self.config.limits), mail.envelope)
+        return _LINK_HOST.findall(fields.text("link") or "")
 
     def _treatments_of(self, envelope: Envelope) -> list[Treatment | None] | Reason:
         """Each recipient's, or None for one who may be exempt; or why the mail passes unscored."""
@@ -110,7 +135,9 @@ class Judge:
             return Verdict(Action.ACCEPT, None, found, self.model.id)
         document = document or self.model.read(mail.raw, self.config.limits)
         listed = self._lists.find(mail.envelope, sender)
-        verdict = self._weigh(document, listed, [each for each in found if each is not None])
+        treatments = [each for each in found if each is not None]
+        verdict = self._by_lists(document, listed, treatments)
+        verdict = verdict or self._by_content(mail, document, sender, treatments)
         note = "; ".join(filter(None, (listed.note, sender.note))) or None
         verdict = replace(verdict, standing=sender.standing, note=note)
         if verdict.action in (Action.REJECT, Action.QUARANTINE):
@@ -120,24 +147,53 @@ class Judge:
                 return replace(verdict, action=Action.TAG, withheld=verdict.action)
         return verdict
 
-    def _weigh(self, document: Document, listed: Listed, treatments: list[Treatment]) -> Verdict:
-        """Recipients share one copy of the message, so the mildest of their verdicts stands."""
-        model_id = self.model.id
+    def _by_lists(
+        self, document: Document, listed: Listed, treatments: list[Treatment]
+    ) -> Verdict | None:
         if document.message.gtube:
             action = _mildest(each.gtube_action for each in treatments)
-            return Verdict(action, GTUBE_SCORE, Reason.GTUBE, model_id)
-        if listed.reason in (Reason.ALLOWED_NETWORK, Reason.ALLOWED_SENDER):
-            return Verdict(
-                Action.ACCEPT, ALLOWED_SCORE, listed.reason, model_id, entry=listed.entry
-            )
-        if listed.reason is not None:
-            action = _mildest(each.reject_action for each in treatments)
-            return Verdict(action, DENIED_SCORE, listed.reason, model_id, entry=listed.entry)
-        found = assess(self.model, document, [each.choice for each in treatments])
+            return Verdict(action, GTUBE_SCORE, Reason.GTUBE, self.model.id)
+        if listed.reason is None:
+            return None
+        is_allowed = listed.reason in (Reason.ALLOWED_NETWORK, Reason.ALLOWED_SENDER)
+        return self._unscored(is_allowed, listed.reason, listed.entry, treatments)
+
+    def _by_content(
+        self, mail: Mail, document: Document, sender: Sender, treatments: list[Treatment]
+    ) -> Verdict:
+        hits = self._rules.match(document.message, mail.envelope)
+        if hits.action in ("accept", "reject"):
+            verdict = self._unscored(hits.action == "accept", Reason.RULE, hits.decider, treatments)
+            return replace(verdict, rules=hits.names)
+        verdict = self._scored(document, sender.standing, hits.points, treatments)
+        if hits.action == "tag" and not verdict.is_spam:
+            verdict = Verdict(Action.TAG, REQUIRED, Reason.RULE, self.model.id, entry=hits.decider)
+        return replace(verdict, rules=hits.names) if hits.rules else verdict
+
+    def _unscored(
+        self, is_allowed: bool, reason: Reason, entry: str | None, treatments: list[Treatment]
+    ) -> Verdict:
+        if is_allowed:
+            return Verdict(Action.ACCEPT, ALLOWED_SCORE, reason, self.model.id, entry=entry)
+        action = _mildest(each.reject_action for each in treatments)
+        return Verdict(action, DENIED_SCORE, reason, self.model.id, entry=entry)
+
+    def _scored(
+        self, document: Document, standing: Standing, points: float, treatments: list[Treatment]
+    ) -> Verdict:
+        """Recipients share one copy of the message, so the mildest of their verdicts stands."""
+        choices = [each.choice for each in self._points(treatments, standing)]
+        found = assess(self.model, document, choices, points)
         action = Action.TAG if found.is_tagged else Action.ACCEPT
-        if found.is_rejected:
+        # Standing alone never rejects: an unknown sender's copy must be rejected too.
+        if found.is_rejected and (
+            standing is Standing.UNKNOWN
+            or assess(self.model, document, [t.choice for t in treatments], points).is_rejected
+        ):
             action = _mildest(each.reject_action for each in treatments)
-        return Verdict(action, found.score, Reason.CONTENT, model_id, found.vertex)
+        return Verdict(
+            action, found.score, Reason.CONTENT, self.model.id, found.vertex, points=points
+        )
 
 
 def _describe(error: Exception) -> str:

@@ -13,6 +13,7 @@ from ubefilter.errors import UbefilterError
 from ubefilter.message.mail import Envelope
 from ubefilter.policy.matching import NetworkTable, address_patterns
 from ubefilter.policy.verdict import Reason
+from ubefilter.senders.proof import NO_AUTHOR
 from ubefilter.senders.sender import Sender
 
 
@@ -76,7 +77,7 @@ class AccessLists:
 
     def _find_sender(self, envelope: Envelope, sender: Sender) -> Listed:
         denied, unproven, note = [], [], None
-        for address in [*sender.authors, *filter(None, [envelope.sender])]:
+        for address in [*sender.header.authors, *filter(None, [envelope.sender])]:
             is_proven = sender.is_verified and address == sender.author
             for entry, kind in self._matches(address):
                 if kind is _List.ALLOW and is_proven:
@@ -85,7 +86,7 @@ class AccessLists:
                     note = (
                         note or f"{entry} is allowed only with proof, but {_lack(sender, address)}"
                     )
-                    if address not in sender.authors:
+                    if address not in sender.header.authors:
                         break
                     # Unproven, the address is one more in its domain, which may be denied.
                     continue
@@ -104,9 +105,9 @@ class AccessLists:
 
 
 def _lack(sender: Sender, address: str) -> str:
-    if address not in sender.authors:
+    if address not in sender.header.authors:
         return "it matches only the envelope sender, not From"
-    return sender.proof.why if sender.author else "From does not hold exactly one address"
+    return sender.proof.why if sender.author else NO_AUTHOR.why
 
 
 def _entries(inline: tuple[str, ...], files: tuple[Path, ...]) -> Iterator[Network | str]:

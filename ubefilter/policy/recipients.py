@@ -9,12 +9,14 @@ from ubefilter.config.site import Config
 from ubefilter.model.choice import Choice, Vertex, overlay
 from ubefilter.model.model import Model
 from ubefilter.policy.matching import address_patterns
+from ubefilter.policy.points import Point, point_for
 from ubefilter.policy.verdict import Action
 
 REMEMBERED_RECIPIENTS = 1024
+REMEMBERED_POINTS = 1024
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Treatment:
     choice: Choice
     reject_action: Action
@@ -28,6 +30,7 @@ class Treatment:
 class Treatments:
     def __init__(self, model: Model, config: Config) -> None:
         policy = config.policy
+        self._model = model
         self._delimiters = policy.recipient_delimiter
         self.choice = model.choose(config.costs)
         self.site = Treatment(self.choice, Action(policy.reject_action))
@@ -36,6 +39,7 @@ class Treatments:
         }
         # A site's mail goes to the same few addresses.
         self.find = lru_cache(REMEMBERED_RECIPIENTS)(self._find)
+        self.point = lru_cache(REMEMBERED_POINTS)(self._point)
         for rule in policy.recipients:
             costs = Costs(cost_ratio=rule.cost_ratio, reject_cost_ratio=rule.reject_cost_ratio)
             choice = model.choose(overlay(config.costs, costs))
@@ -46,6 +50,9 @@ class Treatments:
     def vertices(self) -> set[Vertex]:
         treatments = [self.site, *filter(None, self._by_pattern.values())]
         return {vertex for each in treatments for vertex in each.choice.vertices}
+
+    def _point(self, treatment: Treatment, odds: float) -> Point:
+        return point_for(self._model, treatment.choice, odds)
 
     def _find(self, recipient: str) -> Treatment | None:
         """None for an exempt recipient."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ubefilter.config.patterns import canonical_domain, looks_like_network, parse_client
 from ubefilter.config.senders import DnsList, SendersSettings, parse_dns_list
 from ubefilter.message.domains import registered_domain
-from ubefilter.senders.proof import is_internal
+from ubefilter.senders.proof import Listings, is_internal
 from ubefilter.senders.resolver import DnsFailure, Session
 
 MAX_LINK_DOMAINS = 10
@@ -62,13 +62,6 @@ class Zone:
         if last % 2 and f".{self.entry.zone}".endswith(_BIT_LISTS):
             return True
         return last == 255 or answer in ("127.0.0.0", "127.0.0.1") or answer.startswith("127.255.")
-
-
-@dataclass(frozen=True, slots=True)
-class Listings:
-    has_client: bool = False
-    has_link: bool = False
-    notes: tuple[str, ...] = ()
 
 
 def zones(settings: SendersSettings) -> list[Zone]:

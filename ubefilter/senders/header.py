@@ -14,8 +14,22 @@ _MESSAGE_ID = re.compile(rb"<([^<>\s]{1,250}+)>")
 
 
 class Header:
+    """Read only when it is asked, since many sites judge the content alone."""
+
     def __init__(self, raw: bytes) -> None:
-        self.fields, self.body_start = split_message(raw, MAX_FIELDS + 1)
+        self._raw = raw
+
+    @cached_property
+    def _split(self) -> tuple[list[tuple[bytes, bytes]], int]:
+        return split_message(self._raw, MAX_FIELDS + 1)
+
+    @property
+    def fields(self) -> list[tuple[bytes, bytes]]:
+        return self._split[0]
+
+    @property
+    def body_start(self) -> int:
+        return self._split[1]
 
     def values(self, *names: bytes) -> list[bytes]:
         return [value for name, value in self.fields if name in names]

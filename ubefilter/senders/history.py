@@ -6,19 +6,20 @@ The daemons ask `History`.
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from ubefilter.senders.header import Header, message_ids
+from ubefilter.senders.rates import Counts, relative_odds
 from ubefilter.senders.standing import Standing, recorded_standing
-from ubefilter.state.keyed_tables import Secret, Table, write_table
+from ubefilter.state.keyed_tables import LiveTable, Secret, Table, write_table
 
 TABLE = "senders"
 MIN_HISTORY = 3
 """Messages of one label, with none of the other, that give a sender a history."""
 
 _STATUS_FIELDS = (b"x-spam-status", b"x-ubefilter-status")
-_VERIFIED = (Standing.CORRESPONDENT, Standing.KNOWN_GOOD, Standing.STRANGER, Standing.KNOWN_SPAM)
 
 
 class Sighting(NamedTuple):
@@ -49,12 +50,16 @@ def sent_keys(raw: bytes, secret: Secret) -> list[int]:
     return [secret.hash("to", each) for each in recipients] + [secret.hash("id", x) for x in ids]
 
 
+def delivered_standing(header: Header) -> Standing:
+    records = map(recorded_standing, header.values(*_STATUS_FIELDS))
+    return next((each for each in records if each is not Standing.UNKNOWN), Standing.UNKNOWN)
+
+
 def sighting(raw: bytes, secret: Secret) -> Sighting:
     """What was recorded in a received message when it was delivered."""
     header = Header(raw)
-    records = map(recorded_standing, header.values(*_STATUS_FIELDS))
-    standing = next((each for each in records if each is not Standing.UNKNOWN), Standing.UNKNOWN)
-    author = header.author if standing in _VERIFIED else None
+    standing = delivered_standing(header)
+    author = header.author if standing.is_verified else None
     return Sighting(standing.value, secret.hash("from", author) if author else None)
 
 
@@ -80,6 +85,7 @@ def publish(state_dir: Path, secret: Secret, sent: Iterable[int], seen: Iterable
 class History:
     def __init__(self, table: Table) -> None:
         self._table = table
+        self.problem = table.problem
 
     def __bool__(self) -> bool:
         return bool(self._table)
@@ -95,6 +101,16 @@ class History:
         found = self._table.get("from", address)
         return None if found is None else bool(found)
 
-    def counts(self, standing: Standing) -> tuple[int, int]:
-        """The good messages and the spam that were delivered with this standing."""
-        return self._table.get("ham", standing) or 0, self._table.get("spam", standing) or 0
+    @cached_property
+    def counts(self) -> dict[Standing, Counts]:
+        """Of the mail that was delivered with each standing."""
+        get = self._table.get
+        return {each: Counts(get("ham", each) or 0, get("spam", each) or 0) for each in Standing}
+
+    @cached_property
+    def odds(self) -> dict[Standing, float]:
+        return relative_odds(self.counts)
+
+
+def read_history(state_dir: Path | None) -> History:
+    return History(LiveTable(state_dir, TABLE).current() if state_dir else Table())

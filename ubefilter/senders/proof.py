@@ -1,4 +1,4 @@
-"""Whether the From domain is proven, and which other domains can prove it."""
+"""What the checks of a sender can find, and whose results speak for the From domain."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -8,7 +8,10 @@ from ubefilter.message.domains import registered_domain
 
 # The rest of 127/8 is left out, since DNS lists keep their test entries there.
 _INTERNAL = tuple(
-    map(parse_network, "127.0.0.1 10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 ::1 fc00::/7 fe80::/10".split())
+    map(
+        parse_network,
+        "127.0.0.1 10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 ::1 fc00::/7 fe80::/10".split(),
+    )
 )
 
 
@@ -27,6 +30,17 @@ class Proof:
     outcome: Outcome
     why: str
     """A clause for the admin."""
+
+
+NO_AUTHOR = Proof(Outcome.NONE, "From does not hold exactly one address")
+
+
+@dataclass(frozen=True, slots=True)
+class Listings:
+    has_client: bool = False
+    has_link: bool = False
+    notes: tuple[str, ...] = ()
+    """Each listing, and each failure to ask."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -81,6 +81,7 @@ class Session:
         self._resolver = resolver
         self._deadline = deadline
         self._answers: dict[Question, Future[Records]] = {}
+        self.has_failed = False
 
     def start(self, name: str, kind: str) -> Future[Records]:
         question = (name.lower().removesuffix("."), kind)
@@ -104,10 +105,11 @@ class Session:
         """Empty if there is no such name or record."""
         try:
             return self.start(name, kind).result(max(self._deadline - time.monotonic(), 0))
-        except (TimeoutError, dns.exception.Timeout):
-            raise DnsFailure(f"DNS gave no answer in time for {name}") from None
-        except (dns.exception.DNSException, OSError):
-            raise DnsFailure(f"DNS failed for {name}") from None
+        except (dns.exception.DNSException, OSError) as error:
+            self.has_failed = True
+            is_late = isinstance(error, TimeoutError | dns.exception.Timeout)
+            fault = "gave no answer in time" if is_late else "failed"
+            raise DnsFailure(f"DNS {fault} for {name}") from error
 
     def _fetch(self, question: Question, seconds: float, answer: Future[Records]) -> None:
         try:

@@ -1,18 +1,24 @@
 """The look-up of one message's sender, which ends in a standing."""
 
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from ubefilter.config.patterns import canonical_domain
 from ubefilter.config.site import Config
 from ubefilter.message.mail import Mail
 from ubefilter.senders.header import Header, message_ids
 from ubefilter.senders.history import TABLE, History
-from ubefilter.senders.proof import Outcome, Proof
+from ubefilter.senders.proof import NO_AUTHOR, Listings, Outcome, Proof
 from ubefilter.senders.results import proof_from, trusted_results
 from ubefilter.senders.standing import Standing
 from ubefilter.state.keyed_tables import LiveTable
+
+if TYPE_CHECKING:
+    from ubefilter.senders.dns_checks import DnsChecks
 
 MAX_REFERENCES = 50
 MAX_BOUNCE_BYTES = 128 * 1024
@@ -20,18 +26,23 @@ MAX_BOUNCE_BYTES = 128 * 1024
 
 _RETURNED_ID = re.compile(rb"^message-id:\s{0,20}<([^<>\s]{1,250})>", re.IGNORECASE | re.MULTILINE)
 _NOT_CHECKED = Proof(Outcome.UNKNOWN, "the configuration has no way to verify senders")
+_NO_FIELD = Proof(Outcome.UNKNOWN, "no Authentication-Results field is from a trusted host")
+_BY_HISTORY = {None: Standing.STRANGER, False: Standing.KNOWN_GOOD, True: Standing.KNOWN_SPAM}
+_OUTWEIGH_A_RELAY = (Standing.CORRESPONDENT, Standing.REPLY, Standing.KNOWN_GOOD)
 
 
 @dataclass(frozen=True, slots=True)
 class Sender:
-    standing: Standing = Standing.UNKNOWN
-    authors: tuple[str, ...] = ()
-    """Every address in From, in canonical form."""
-    author: str | None = None
-    """The From address, if there is certainly just one."""
+    standing: Standing
+    header: Header
     proof: Proof = _NOT_CHECKED
     note: str | None = None
     """What the admin should hear of: a listing, or a failure to look the sender up."""
+
+    @property
+    def author(self) -> str | None:
+        """The From address in canonical form, if there is certainly just one."""
+        return self.header.author
 
     @property
     def is_verified(self) -> bool:
@@ -41,27 +52,50 @@ class Sender:
 class Senders:
     """Threads may share it."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, link_hosts: Callable[[Mail], Iterable[str]]) -> None:
         hosts = config.policy.trusted_authserv_ids
         self._trusted_ids = {canonical_domain(host.strip()) for host in hosts}
-        self.table = LiveTable(config.state_dir, TABLE)
-        self.may_block = False
+        self._table = LiveTable(config.state_dir, TABLE)
+        self._history_of = lru_cache(1)(History)
+        self._dns: DnsChecks | None = None
+        if config.senders.asks_dns:
+            # Imported here: the DNS libraries take longer to load than all the rest.
+            from ubefilter.senders import dns_checks
+
+            self._dns = dns_checks.DnsChecks(config.senders, link_hosts)
+
+    @property
+    def history(self) -> History:
+        """As retraining last published it."""
+        return self._history_of(self._table.current())
 
     def look_up(self, mail: Mail, since: float | None = None) -> Sender:
-        header, history = Header(mail.raw), History(self.table.current())
-        proof = self._proof(header)
+        header, history = Header(mail.raw), self.history
+        proof, is_final = self._trusted_proof(header)
+        listings = Listings()
+        if self._dns:
+            own, listings = self._dns.run(mail, header, since, wants_proof=not is_final)
+            if own and (own.outcome is not Outcome.UNKNOWN or proof.outcome is Outcome.UNKNOWN):
+                proof = own
         standing = _standing(mail, header, history, proof)
-        return Sender(standing, tuple(header.authors), header.author, proof)
+        # Honest senders share a listed relay with others, but the links are their own.
+        if listings.has_link or (listings.has_client and standing not in _OUTWEIGH_A_RELAY):
+            standing = Standing.LISTED
+        note = "; ".join(filter(None, [*listings.notes, history.problem])) or None
+        return Sender(standing, header, proof, note)
 
-    def _proof(self, header: Header) -> Proof:
+    def _trusted_proof(self, header: Header) -> tuple[Proof, bool]:
+        """Also whether our own check could add nothing to it."""
         if not self._trusted_ids:
-            return _NOT_CHECKED
+            return _NOT_CHECKED, False
         results = trusted_results(header, self._trusted_ids)
         if results is None:
-            return Proof(Outcome.UNKNOWN, "no Authentication-Results field is a trusted host's")
+            return _NO_FIELD, False
         if header.author is None:
-            return Proof(Outcome.NONE, "From does not hold exactly one address")
-        return proof_from(results, header.author.rpartition("@")[2])
+            return NO_AUTHOR, True
+        proof = proof_from(results, header.author.rpartition("@")[2])
+        has_dmarc = any(each.method == "dmarc" and each.result != "none" for each in results)
+        return proof, has_dmarc or proof.outcome is Outcome.PASS
 
 
 def _standing(mail: Mail, header: Header, history: History, proof: Proof) -> Standing:
@@ -75,12 +109,7 @@ def _standing(mail: Mail, header: Header, history: History, proof: Proof) -> Sta
     if is_reply:
         return Standing.REPLY
     if author:
-        by_history = {
-            None: Standing.STRANGER,
-            False: Standing.KNOWN_GOOD,
-            True: Standing.KNOWN_SPAM,
-        }
-        return by_history[history.sends_spam(author)]
+        return _BY_HISTORY[history.sends_spam(author)]
     return Standing.UNVERIFIED if proof.outcome is Outcome.NONE else Standing.UNKNOWN
 
 

@@ -18,6 +18,11 @@ class Standing(StrEnum):
     UNKNOWN = "unknown"
 
     @property
+    def is_verified(self) -> bool:
+        """Whether only a message with a proven From address gets it."""
+        return self in (self.CORRESPONDENT, self.KNOWN_GOOD, self.STRANGER, self.KNOWN_SPAM)
+
+    @property
     def description(self) -> str:
         return _DESCRIPTIONS[self]
 

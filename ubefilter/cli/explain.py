@@ -1,0 +1,100 @@
+"""`check --explain`: what decided a verdict, from the lists to the sender to the content."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ubefilter.config.rules import Rule
+from ubefilter.message.mail import Mail
+from ubefilter.model.explanation import Explanation
+from ubefilter.policy.judge import Judge
+from ubefilter.policy.points import Point
+from ubefilter.policy.verdict import Verdict
+from ubefilter.senders.rates import Counts
+from ubefilter.senders.sender import Sender
+from ubefilter.senders.standing import Standing
+
+_HEADINGS = {
+    "weights": "what weighed most (+ spam, - good)",
+    "path": "the path through the tree",
+    "rule": "the first rule that matched",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Account:
+    verdict: Verdict
+    sender: Sender
+    counts: Counts
+    rules: list[Rule]
+    point: Point | None
+    explanation: Explanation | None
+
+    def as_json(self) -> dict[str, Any]:
+        proof = self.sender.proof
+        sender: dict[str, Any] = {"verification": proof.outcome, "why": proof.why}
+        sender |= self.counts._asdict()
+        if self.point:
+            choice = self.point.choice
+            sender |= {
+                "spam_rate": choice.spam_rate,
+                "classifier": choice.tag.classifier,
+                "shift": self.point.shift,
+                "estimate": asdict(choice.tag.estimate),
+            }
+        content = {"explanation": asdict(self.explanation)} if self.explanation else {}
+        return {"sender": sender, "points": self.verdict.points, **content}
+
+    def lines(self) -> Iterator[str]:
+        verdict = self.verdict
+        if verdict.score is None:
+            return
+        if verdict.entry:
+            yield f"decided by: {verdict.entry}"
+        if verdict.note:
+            yield f"note: {verdict.note}"
+        for rule in self.rules:
+            yield f"rule {rule.name}: {rule.action or f'{rule.points:+g} points'}"
+        yield f"standing: {verdict.standing}, {verdict.standing.description}"
+        yield f"  verification: {self.sender.proof.why}"
+        if self.point:
+            tagged, missed = self.point.expected_errors
+            yield f"  spam rate {self.point.choice.spam_rate:.2%} ({self._basis})"
+            yield (
+                f"  point {self.point.name}: of 10,000, expect {tagged} good messages tagged and "
+                f"{missed} spam missed"
+            )
+        if self.explanation and verdict.vertex:
+            yield from _content_lines(self.explanation, verdict.vertex.classifier)
+
+    @property
+    def _basis(self) -> str:
+        if self.verdict.standing is Standing.UNKNOWN:
+            return "that of all mail"
+        if not any(self.counts):
+            return "a shipped value"
+        return f"a shipped value, moved by {self.counts.ham:,} good and {self.counts.spam:,} spam"
+
+
+def explain(judge: Judge, mail: Mail, sender: Sender) -> tuple[Verdict, Account]:
+    document = judge.model.read(mail.raw, judge.config.limits)
+    verdict = judge.decide(mail, sender, document=document)
+    return verdict, Account(
+        verdict,
+        sender,
+        judge.senders.history.counts[verdict.standing],
+        [rule for rule in judge.config.rules if rule.name in verdict.rules],
+        judge.point_of(verdict, mail.envelope),
+        judge.model.explain(document, verdict.vertex) if verdict.vertex else None,
+    )
+
+
+def _content_lines(explanation: Explanation, classifier: str) -> Iterator[str]:
+    yield f"{classifier}, {_HEADINGS[explanation.kind]}:"
+    for each in explanation.evidence:
+        mark = (
+            ("has" if each.present else "lacks") if each.weight is None else f"{each.weight:+.2f}"
+        )
+        yield f"{mark:>7}  {each.place}: {each.text[:80]}"
+    if not explanation.evidence:
+        yield "  nothing in particular; this is the classifier's default"
