@@ -17,10 +17,21 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ubefilter"
 
 
+def _source() -> Path:
+    beside_checkout = Path(__file__).resolve().parents[2] / "shared" / "corpora"
+    return Path(os.environ.get("UBEFILTER_CORPORA") or beside_checkout)
+
+
+def find_file(name: str) -> Path:
+    """A test suite that lies among the corpora as a single file."""
+    if not (path := _source() / name).is_file():
+        raise FileNotFoundError(f"no {name}: set UBEFILTER_CORPORA to the folder with it")
+    return path
+
+
 def find_corpus(name: str) -> Path:
     """The unpacked corpus. An archive is unpacked once, into the user's cache."""
-    beside_checkout = Path(__file__).resolve().parents[2] / "shared" / "corpora"
-    source = Path(os.environ.get("UBEFILTER_CORPORA") or beside_checkout)
+    source = _source()
     cache = cache_folder() / "corpora"
     folder, archive = _UNPACKED_AS.get(name, name), source / f"{name}.tar.xz"
     if (source / folder).is_dir():

@@ -1,25 +1,30 @@
 """A stand-in for a model, whose scores a test dictates in the message itself."""
 
+import math
 import re
-from dataclasses import dataclass
 from types import SimpleNamespace
 
 import msgspec
 
 from ubefilter.config.site import Config
-from ubefilter.model.choice import Choice
+from ubefilter.message.mime import GTUBE, parse_message
+from ubefilter.model.choice import Choice, Estimate, Vertex
 from ubefilter.policy.judge import Judge
 
 
-@dataclass(frozen=True)
-class _Vertex:
+def _vertex(caution):
     """Each tenfold rise of the slope picks a vertex that scores 10 lower."""
-
-    caution: int
+    rates = Estimate(0.01, 0.0, 0.02, 0.9, 0.8, 1.0)
+    return Vertex(f"V{caution}", 0.01, 0.9, 0.0, math.inf, "", 1, 90, rates, 0, caution, 1.0)
 
 
 class ScriptedModel:
+    """It has no hull, so a standing only shifts the threshold."""
+
     id = "0123456789ab"
+    format_version = 2
+    hull = ()
+    provenance = SimpleNamespace(fits=())
 
     def __init__(self, is_starter=False):
         self.is_starter = is_starter
@@ -29,21 +34,22 @@ class ScriptedModel:
         rate = costs.spam_rate or 0.5
 
         def vertex(ratio):
-            return _Vertex(10 * (len(str(round(ratio * (1 - rate) / rate))) - 1))
+            return _vertex(10 * (len(str(round(ratio * (1 - rate) / rate))) - 1))
 
         reject = costs.reject_cost_ratio
         rejecting = vertex(reject) if reject and not self.is_starter else None
         return Choice(costs, rate, vertex(costs.cost_ratio or 9), rejecting)
 
     def prepare(self, vertices):
-        self.prepared |= set(vertices)
+        self.prepared |= {vertex.classifier for vertex in vertices}
 
     def read(self, raw, limits):
-        return SimpleNamespace(raw=raw, message=SimpleNamespace(gtube=b"GTUBE" in raw))
+        message = parse_message(raw.replace(b"GTUBE", GTUBE.encode()), limits)
+        return SimpleNamespace(raw=raw, message=message)
 
     def score(self, document, vertex):
-        assert vertex in self.prepared
-        return float(re.search(rb"score (\S+)", document.raw)[1]) - vertex.caution
+        assert vertex.classifier in self.prepared
+        return float(re.search(rb"score (\S+)", document.raw)[1]) - vertex.threshold
 
 
 def scoring(score, header=""):
@@ -51,7 +57,8 @@ def scoring(score, header=""):
     return f"{header}Subject: hello\n\nscore {score}\n".encode()
 
 
-def judge(model=None, costs=None, limits=None, **policy):
-    tables = {"costs": costs or {}, "limits": limits or {}, "policy": policy}
+def judge(model=None, costs=None, limits=None, rules=(), state_dir="/nonexistent", **policy):
+    tables = {"costs": costs or {}, "limits": limits or {}, "rules": rules, "policy": policy}
+    tables["state_dir"] = str(state_dir)
     config = msgspec.convert(tables, Config, dec_hook=lambda kind, value: kind(value))
     return Judge(model or ScriptedModel(), config)

@@ -138,4 +138,4 @@ def _as_text(source: str, verdict: Verdict, account: Account | None) -> str:
     score = "-" if verdict.score is None else display_score(verdict.score)
     tests = ",".join([verdict.reason, *verdict.rules])
     line = f"{verdict.action:<7} {score:>6}  {tests}  {printable(source)}"
-    return "\n  ".join([line, *map(printable, account.lines())]) if account else line
+    return "\n  ".join([line, *account.lines()]) if account else line

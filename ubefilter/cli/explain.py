@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ubefilter.config.rules import Rule
+from ubefilter.mailboxes.tally import printable
 from ubefilter.message.mail import Mail
 from ubefilter.model.explanation import Explanation
 from ubefilter.policy.judge import Judge
@@ -52,11 +53,11 @@ class Account:
         if verdict.entry:
             yield f"decided by: {verdict.entry}"
         if verdict.note:
-            yield f"note: {verdict.note}"
+            yield f"note: {printable(verdict.note)}"
         for rule in self.rules:
             yield f"rule {rule.name}: {rule.action or f'{rule.points:+g} points'}"
         yield f"standing: {verdict.standing}, {verdict.standing.description}"
-        yield f"  verification: {self.sender.proof.why}"
+        yield f"  verification: {printable(self.sender.proof.why)}"
         if self.point:
             tagged, missed = self.point.expected_errors
             yield f"  spam rate {self.point.choice.spam_rate:.2%} ({self._basis})"
@@ -95,6 +96,6 @@ def _content_lines(explanation: Explanation, classifier: str) -> Iterator[str]:
         mark = (
             ("has" if each.present else "lacks") if each.weight is None else f"{each.weight:+.2f}"
         )
-        yield f"{mark:>7}  {each.place}: {each.text[:80]}"
+        yield f"{mark:>7}  {each.place}: {printable(each.text[:80])}"
     if not explanation.evidence:
         yield "  nothing in particular; this is the classifier's default"

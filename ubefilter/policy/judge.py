@@ -14,6 +14,7 @@ from ubefilter.message.mail import Envelope, Mail
 from ubefilter.message.mime import parse_message
 from ubefilter.model.assessment import assess
 from ubefilter.model.model import REQUIRED, Model
+from ubefilter.model.retrained_costs import without_site_costs
 from ubefilter.policy.lists import AccessLists, Listed
 from ubefilter.policy.matching import NetworkTable
 from ubefilter.policy.points import Point
@@ -41,7 +42,7 @@ class Judge:
     """One model under one configuration. No message affects the verdict on another."""
 
     def __init__(self, model: Model, config: Config, *, prepared: bool = True) -> None:
-        self.model = model
+        self.model = model = without_site_costs(model, config.state_dir / "models")
         self.config = config
         self._treatments = Treatments(model, config)
         self.choice = self._treatments.choice

@@ -20,7 +20,7 @@ class Standing(StrEnum):
     @property
     def is_verified(self) -> bool:
         """Whether only a message with a proven From address gets it."""
-        return self in (self.CORRESPONDENT, self.KNOWN_GOOD, self.STRANGER, self.KNOWN_SPAM)
+        return self in _VERIFIED
 
     @property
     def description(self) -> str:
@@ -38,6 +38,7 @@ _DESCRIPTIONS = {
     Standing.LISTED: "a client or a link on a DNS list",
     Standing.UNKNOWN: "a sender of whom nothing could be learnt",
 }
+_VERIFIED = (Standing.CORRESPONDENT, Standing.KNOWN_GOOD, Standing.STRANGER, Standing.KNOWN_SPAM)
 _BY_CODE = {standing.encode(): standing for standing in Standing}
 _RECORD = re.compile(rb"\sstanding=(\w+)\s+model=[0-9a-f]{12}\s*\Z")
 
