@@ -1,0 +1,11 @@
+import pytest
+
+from tests.support.spamd import Spamd
+
+
+@pytest.fixture(scope="module")
+def spamd(rejecting_model):
+    """With no configuration, shared by the tests of a module."""
+    with Spamd(rejecting_model) as daemon:
+        yield daemon
+        assert "Traceback" not in daemon.log()

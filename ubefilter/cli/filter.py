@@ -1,0 +1,77 @@
+"""`ubefilter filter`: one message from standard input to standard output, with its verdict.
+
+Whatever fails, the message comes out whole, or the exit status asks for another try, or both.
+"""
+
+import argparse
+import os
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ubefilter.config.policy import PolicySettings
+from ubefilter.config.site import Config, load_config
+from ubefilter.errors import UbefilterError
+from ubefilter.message.mail import Envelope, Mail
+from ubefilter.model.file import load_model
+from ubefilter.model.locate import model_path
+from ubefilter.policy.headers import HeaderEdits
+from ubefilter.policy.judge import Judge
+from ubefilter.policy.verdict import Action, Reason, Verdict
+from ubefilter.servers.timed_process import Died, Forker, OutOfTime, TimedProcess
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--model", type=Path, help="default: the active model, else the starter")
+    add("--sender", metavar="ADDRESS", help="the envelope's sender")
+    add("--recipient", action="append", metavar="ADDRESS", help="a recipient; repeatable")
+    add("--client-address", metavar="IP", help="the address of the SMTP client")
+
+
+def run(args: argparse.Namespace) -> int:
+    try:
+        raw = sys.stdin.buffer.read()
+        edits = _edits(raw, args)
+        with os.fdopen(sys.stdout.fileno(), "wb", closefd=False) as output:
+            output.writelines(edits.apply(raw))
+    except Exception as error:
+        print(f"error: the message was not passed on: {error!r}", file=sys.stderr)
+        return os.EX_TEMPFAIL
+    if edits.verdict.error:
+        print(f"error: {edits.verdict.error}", file=sys.stderr)
+    return os.EX_TEMPFAIL if edits.verdict.action is Action.DEFER else 0
+
+
+def _edits(raw: bytes, args: argparse.Namespace) -> HeaderEdits:
+    policy = PolicySettings()
+    try:
+        config = load_config(args.config)
+        policy = config.policy
+        verdict = _judge(raw, args, replace(config, model=args.model or config.model))
+    except Exception as error:
+        # Unlike `on_error`, which is for one odd message: this would let all mail pass unjudged.
+        action = Action.ACCEPT if policy.shadow else Action.DEFER
+        cause = str(error) if isinstance(error, UbefilterError) else repr(error)
+        verdict = Verdict(action, None, Reason.INTERNAL_ERROR, "none", error=cause)
+    return HeaderEdits(verdict, policy)
+
+
+def _judge(raw: bytes, args: argparse.Namespace, config: Config) -> Verdict:
+    judge = Judge(load_model(model_path(config)), config, prepared=False)
+    limit = config.limits.message_bytes
+    recipients = tuple(args.recipient or ())
+    envelope = Envelope(args.client_address, args.sender, recipients, truncated=len(raw) > limit)
+
+    def decide() -> Verdict:
+        # The mail server has accepted the message already, and could only bounce it.
+        return judge.decide(Mail(raw[:limit], envelope), may_reject=False)
+
+    with closing(TimedProcess(Forker(decide, config.limits.cpu_seconds))) as process:
+        try:
+            verdict: Verdict = process.call()
+        except (OutOfTime, Died) as error:
+            return judge.failure(error.with_traceback(None))
+    return verdict
