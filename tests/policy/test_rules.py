@@ -29,7 +29,7 @@ MAIL = (
     + base64.encodebytes(HTML.encode())
     + b"--b\nContent-Type: text/plain; charset=iso-8859-1\n\n"
     b"A wrapped\n  line in Z\xfcrich.\n\n"
-    b"See (http://plain.example/x), or www.bare.example.\n--b--\n"
+    b"See (http://plain.example/x), http://%63oded.example or www.bare.example.\n--b--\n"
 )
 
 
@@ -69,6 +69,7 @@ def rule(name, matches, field="subject", **keys):
         ("link", r"^http://plain\.example/x$", True),
         ("link", r"^http://www\.bare\.example$", True),
         ("link", r"\.ru/[^@]*plain", False),
+        ("link", r"//coded\.example", True),
         (("subject", "body"), "customs", True),
     ],
 )

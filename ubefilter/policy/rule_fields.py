@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from urllib.parse import unquote
 
 from ubefilter.message.mail import Envelope
 from ubefilter.message.mime import Message
@@ -43,7 +44,9 @@ class Fields:
         if name == "body":
             return (part.text for part in self._message.texts) if form else self._paragraphs()
         if name == "link":
-            return dict.fromkeys(map(_one_line, self._links()))
+            links = dict.fromkeys(self._links())
+            decoded = [unquote(link) for link in links if "%" in link]
+            return map(_one_line, (*links, *decoded))
         if name == "headers":
             fields = self._message.fields
             return (f"{key.decode()}: {self._value(value, form)}" for key, value in fields)

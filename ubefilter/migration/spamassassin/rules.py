@@ -21,10 +21,11 @@ _NAME = re.compile(r"\b[A-Za-z_]\w*", re.ASCII)
 _SCORE = re.compile(r"-?\d+(\.\d+)?|\(-?\d+(\.\d+)?\)", re.ASCII)
 _HEADER_TEST = re.compile(r"([\w.-]+)((?::\w*)*)\s*([=!])~\s*(.+)", re.ASCII)
 _FORMS = {"": "", ":raw": ":raw", ":addr": ":address", ":name": ":name"}
+# SpamAssassin knows two of them in capitals only.
 _PSEUDO_HEADERS = {
-    "all": ("headers",),
+    "ALL": ("headers",),
     "tocc": ("to", "cc"),
-    "messageid": ("message-id", "resent-message-id", "x-message-id", "x-original-message-id"),
+    "MESSAGEID": ("message-id", "resent-message-id", "x-message-id", "x-original-message-id"),
 }
 _COMPUTED_HEADER = re.compile(
     r"all-.*|x-spam-relays-.*|x-relay-countries.*|x-languages|x-asn.*|x-spam-asn"
@@ -235,7 +236,8 @@ def _fields(header: str, form: str) -> tuple[str, ...]:
         raise NotCarried(f"The modifier {form} has no counterpart.")
     if name == "envelopefrom":
         return ("envelope-sender",)
-    return tuple(each + _FORMS[form] for each in _PSEUDO_HEADERS.get(name, (name,)))
+    names = _PSEUDO_HEADERS.get(header) or _PSEUDO_HEADERS.get(name, (name,))
+    return tuple(each + _FORMS[form] for each in names)
 
 
 def _finds(pattern: Pattern, text: str) -> bool:
