@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.stats import binom
 
 from tests.support.mail import HAM_WORDS, ham, sentences, spam
 from ubefilter.config.costs import Costs
@@ -143,3 +144,35 @@ def test_labels_that_mean_nothing_give_flag_nothing():
 
 def test_the_shipped_default_recipe_is_the_default():
     assert load_recipe(Path(__file__).parents[2] / "training/default.toml") == Recipe()
+
+
+def with_false_positives(rows):
+    """The estimate for one fixed classifier that errs on these of 2,000 good messages."""
+    is_spam = np.arange(4000) % 2 == 1
+    scores = np.where(is_spam, 1.0, -1.0)
+    scores[2 * np.array(rows, dtype=int)] = 1
+    return pick(comparison_of(is_spam, TREE=scores), 1)[1]
+
+
+def test_errors_that_come_in_a_burst_widen_the_bound():
+    even, burst = with_false_positives(range(0, 2000, 100)), with_false_positives(range(20))
+    assert even.fp_rate == burst.fp_rate == 0.01
+    assert burst.fp_rate_upper > 2 * even.fp_rate_upper
+
+
+@pytest.mark.parametrize("rate", [0.001, 0.003, 0.01])
+def test_the_count_on_as_much_later_mail_stays_under_the_bound(rate):
+    counts = np.arange(45)
+    bounds = [with_false_positives(np.arange(n) * 2000 // max(n, 1)).fp_rate_upper for n in counts]
+    chances = binom.pmf(counts, 2000, rate)
+    assert chances @ binom.cdf(2000 * np.array(bounds), 2000, rate) >= 0.95
+
+
+def test_a_threshold_that_suits_one_fold_by_hindsight_gets_no_credit_for_it():
+    is_spam = np.arange(1000) % 2 == 1
+    scores = np.where(is_spam, 1.0, -1.0)
+    scores[:20:2] = 0.6
+    corner, estimate, candidates = pick(comparison := comparison_of(is_spam, ONE=scores), 9)
+    (chosen,) = (each for each in candidates.judged_on() if each.classifier == corner.classifier)
+    assert chosen.confusion(comparison).fp == 0
+    assert estimate.fp_rate == 10 / 500

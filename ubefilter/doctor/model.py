@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from ubefilter.doctor.finding import Check, Finding
-from ubefilter.model.advice import warnings
+from ubefilter.model.advice import NOT_YET_RATED, catches_next_to_nothing, is_rated, named, warnings
 from ubefilter.model.locate import ACTIVE
 from ubefilter.policy.judge import Judge
 
@@ -14,10 +14,15 @@ OLD_DAYS = 30
 
 def check_model(judge: Judge) -> Iterator[Finding]:
     model, config, choice = judge.model, judge.config, judge.choice
-    rejecting = f"rejects with {choice.reject.classifier}" if choice.reject else "never rejects"
-    yield MODEL.ok(f"{model.id} loads. It tags with {choice.tag.classifier}, and {rejecting}.")
+    rejecting = f"rejects with {named(choice.reject)}" if choice.reject else "never rejects"
+    yield MODEL.ok(f"{model.id} loads. It tags with {named(choice.tag)}, and {rejecting}.")
     days = (time.time() - model.created) / 86400
-    if model.is_starter:
+    if not is_rated(model):
+        yield MODEL.warning(
+            f"this is the starter model, with your corrections learnt. {NOT_YET_RATED}",
+            "Name your mailboxes under [training], and run `ubefilter retrain` as mail gathers.",
+        )
+    elif model.is_starter:
         yield MODEL.warning(
             "this is the starter model, which knows nothing of your mail.",
             "Name your mailboxes under [training], and run `ubefilter retrain`.",
@@ -32,7 +37,10 @@ def check_model(judge: Judge) -> Iterator[Finding]:
             "the key `model` names a file, so retraining changes nothing that is served.",
             "Remove the key to serve the active model.",
         )
+    if useless := catches_next_to_nothing(model, choice):
+        yield MODEL.warning(useless.text, useless.remedy)
     # The starter's thin evidence has the same remedy as the starter itself.
-    if not model.is_starter or choice.costs != model.choose().costs:
+    if is_rated(model) and (not model.is_starter or choice.costs != model.choose().costs):
         for warning in warnings(model, choice):
-            yield MODEL.warning(warning)
+            if warning != str(useless):
+                yield MODEL.warning(warning)

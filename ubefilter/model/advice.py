@@ -1,11 +1,47 @@
 """A model's choice in plain words, for the terminal and the report alike."""
 
 import math
+import time
+from dataclasses import dataclass
 
+from ubefilter.config.costs import DEFAULT_COST_RATIO, Costs
 from ubefilter.model.choice import Choice, Vertex
 from ubefilter.model.model import Model
 from ubefilter.roc.hull import Conditions
 from ubefilter.roc.intervals import trials_needed
+
+NEXT_TO_NOTHING = 0.2
+"""A model that is expected to catch less of the spam than this is of no use to a site."""
+USUAL_SPAM_RATE = 0.5
+NOT_YET_RATED = (
+    "No error rates can be stated yet: there is too little of this site's mail for the full "
+    "comparison."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    text: str
+    """What is wrong, and its likely cause."""
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.remedy}"
+
+
+def is_rated(model: Model) -> bool:
+    """A starter that has learnt a site's first corrections is no longer what was validated."""
+    return not (model.is_starter and model.adjustment is not None)
+
+
+def named(vertex: Vertex) -> str:
+    return f"{vertex.description} ({vertex.classifier})"
+
+
+def period_dates(model: Model) -> str | None:
+    if (period := model.provenance.period) is None:
+        return None
+    return " to ".join(time.strftime("%Y-%m-%d", time.gmtime(each)) for each in period)
 
 
 def per_10000(rate: float) -> str:
@@ -42,14 +78,63 @@ def why(model: Model, vertex: Vertex, spam_rate: float, max_fp_rate: float | Non
     return f"{among}, it has the lowest expected cost, as it does for cost ratios {ratios}."
 
 
+def catches_next_to_nothing(model: Model, choice: Choice) -> Problem | None:
+    """Why tagging at this choice lets nearly all spam through, if it does."""
+    tag = choice.tag
+    # The starter's rates are those of other sites, and its way out is always the same.
+    if not tag.flags_nothing and (model.is_starter or tag.estimate.tp_rate >= NEXT_TO_NOTHING):
+        return None
+    cause, remedy = _likely_cause(model, choice)
+    if tag.flags_nothing:
+        found = "THE BEST CHOICE IS TO FLAG NOTHING, so this model lets all spam through."
+    else:
+        found = f"THIS MODEL CATCHES NEXT TO NOTHING: about {tag.estimate.tp_rate:.0%} of spam."
+    return Problem(f"{found} {cause}", remedy)
+
+
+def _likely_cause(model: Model, choice: Choice) -> tuple[str, str]:
+    """The cause and the way out, found by undoing one suspect at a time."""
+
+    def caught(spam_rate: float) -> float:
+        usual = Costs(cost_ratio=DEFAULT_COST_RATIO, spam_rate=spam_rate)
+        return model.choose(usual).tag.estimate.tp_rate
+
+    limit, ratio, provenance = choice.costs.max_fp_rate, choice.cost_ratio, model.provenance
+    if (share := caught(choice.spam_rate)) >= NEXT_TO_NOTHING:
+        asked = f"Cost ratio {ratio:g}" if limit is None else f"A false-positive limit of {limit:g}"
+        return (
+            f"{asked} asks for more caution than its mail can show to be safe.",
+            f"Ask for less (at cost ratio {DEFAULT_COST_RATIO:g} it would catch {share:.0%}), or "
+            "train on more mail.",
+        )
+    is_lopsided = max(provenance.spam_rate, choice.spam_rate) < USUAL_SPAM_RATE / 2
+    if is_lopsided and provenance.period_spam_rate is None:
+        return (
+            "Most likely its good mail reached much further back than its spam, which the "
+            "version that trained it did not allow for.",
+            "Run `ubefilter retrain`.",
+        )
+    if (share := caught(USUAL_SPAM_RATE)) >= NEXT_TO_NOTHING:
+        return (
+            f"It takes only {choice.spam_rate:.1%} of mail to be spam, and so little is not worth "
+            "the risk to good mail. Spam may have been deleted, or the good mail may be an "
+            "archive that reaches further back.",
+            f"Set `spam_rate` under [costs] to the share in your incoming mail (at "
+            f"{USUAL_SPAM_RATE:g} it would catch {share:.0%}), or train on good mail and spam "
+            "from the same weeks.",
+        )
+    return (
+        "No classifier could tell its spam from its good mail, so the labels are probably mixed, "
+        "or there is too little mail.",
+        "Look for spam in the good folders and good mail in Junk (the report lists suspects), "
+        "or train on more mail.",
+    )
+
+
 def warnings(model: Model, choice: Choice) -> list[str]:
     found = []
-    if choice.tag.flags_nothing:
-        found.append(
-            "THE BEST CHOICE IS TO FLAG NOTHING, so this model lets all spam through. No "
-            "classifier was shown safe enough for these costs. Ask for less caution, check the "
-            "spam rate and the labels, or train on more mail."
-        )
+    if useless := catches_next_to_nothing(model, choice):
+        found.append(str(useless))
     elif choice.tag.flags_everything:
         found.append(
             "THE BEST CHOICE IS TO FLAG EVERYTHING, so this model tags all good mail. Raise the "
@@ -88,12 +173,18 @@ def _thin_evidence(model: Model, choice: Choice, cost_ratio: float, action: str)
     needed, provenance = trials_needed(break_even), model.provenance
     if needed <= provenance.validation_ham:
         return []
+    pays = (
+        f"{too_thin} It pays only if fewer than 1 in {1 / break_even:,.0f} good messages is hit, "
+        "and showing that takes about"
+    )
+    if provenance.period and provenance.validation_ham < provenance.ham / 3:
+        return [
+            f"{pays} {needed:,} good messages to validate on; this model had "
+            f"{provenance.validation_ham:,}. Only those from the weeks that your spam covers "
+            "count, so keep spam for longer."
+        ]
     to_train_on = math.ceil(needed * provenance.ham / provenance.validation_ham)
-    return [
-        f"{too_thin} It pays only if "
-        f"fewer than 1 in {1 / break_even:,.0f} good messages is hit, and showing that takes "
-        f"about {to_train_on:,} good messages to train on; this model had {provenance.ham:,}."
-    ]
+    return [f"{pays} {to_train_on:,} good messages to train on; this model had {provenance.ham:,}."]
 
 
 def _figure(value: float) -> str:

@@ -64,12 +64,16 @@ def families(recipe: Recipe) -> list[Family]:
 
 
 def compare(
-    vectors: Vectors, folds: Sequence[Fold], recipe: Recipe, workers: Workers
+    vectors: Vectors,
+    folds: Sequence[Fold],
+    recipe: Recipe,
+    workers: Workers,
+    title: str = "Comparing classifiers",
 ) -> Comparison:
     compared = families(recipe)
     tasks = [(family, vectors, fold) for family in compared for fold in folds]
     scores: dict[Variant, list[Floats]] = {}
-    for result in workers.map("Comparing classifiers", _validate, tasks, len(tasks)):
+    for result in workers.map(title, _validate, tasks, len(tasks)):
         for variant, of_fold in result.items():
             scores.setdefault(variant, []).append(of_fold)
     trials = [
@@ -99,10 +103,9 @@ def anchored_fits(
     Scores grow and shift with the amount of mail. On the anchored scale, the median training
     ham of any fit is at -1 and the median spam at 1, so a threshold means the same in all.
     """
-    is_spam = vectors.is_spam[fold.train]
     ham, spam = (
         rows[:: len(rows) // ANCHOR_ROWS + 1]
-        for rows in (fold.train[~is_spam], fold.train[is_spam])
+        for rows in map(fold.anchor_rows, (~vectors.is_spam, vectors.is_spam))
     )
     for fit in family.fit(vectors, fold.train, np.concatenate([ham, spam, fold.test]), variants):
         of_ham, of_spam, of_test = np.split(fit.scores, [len(ham), len(ham) + len(spam)])

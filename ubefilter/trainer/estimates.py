@@ -9,17 +9,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import astuple
 
 import numpy as np
+from scipy.special import betaincinv
 
 from ubefilter.learners.base import Floats
 from ubefilter.model.choice import Estimate
 from ubefilter.roc.hull import FLAG_EVERYTHING, FLAG_NOTHING, Corner, cheapest, convex_hull
-from ubefilter.roc.intervals import lower_bound, upper_bound
+from ubefilter.roc.intervals import CONFIDENCE, lower_bound, upper_bound
 from ubefilter.roc.metrics import Confusion
 from ubefilter.trainer.candidates import Candidate, Candidates
 from ubefilter.trainer.comparison import Comparison
 
 Rate = tuple[float, float, float]
 """With its lower and its upper bound."""
+
+MIN_DISPERSION = 2.0
+"""The bounds are for a count on as much later mail again, whose chance adds to validation's."""
 
 _EXACT = {FLAG_NOTHING: Estimate(0, 0, 0, 0, 0, 0), FLAG_EVERYTHING: Estimate(1, 1, 1, 1, 1, 1)}
 
@@ -77,15 +81,21 @@ def _rate(errors: Floats, sizes: Floats) -> Rate:
     """The rate and its bounds, widened by as much as the folds differ beyond chance.
 
     Errors come in bursts, so the messages are worth fewer independent trials than they number.
+    Few errors can't show that, which is when the least widening matters most.
     """
     errors, sizes = errors[sizes > 0], sizes[sizes > 0]
     rate = float(errors.sum() / sizes.sum())
-    dispersion = 1.0
+    dispersion = MIN_DISPERSION
     if 0 < rate < 1 and len(sizes) > 1:
         pearson = ((errors - rate * sizes) ** 2 / (sizes * rate * (1 - rate))).sum()
-        dispersion = max(1.0, pearson / (len(sizes) - 1))
+        dispersion = max(dispersion, pearson / (len(sizes) - 1))
     events, trials = errors.sum() / dispersion, sizes.sum() / dispersion
-    return rate, lower_bound(events, trials), upper_bound(events, trials)
+    return rate, 1 - _upper(trials - events, trials), _upper(events, trials)
+
+
+def _upper(events: float, trials: float) -> float:
+    """Clopper and Pearson's bound, for counts that need not be whole."""
+    return float(betaincinv(events + 1, trials - events, CONFIDENCE)) if events < trials else 1.0
 
 
 def _rate_at_a_new_site(errors: Floats, sizes: Floats) -> Rate:

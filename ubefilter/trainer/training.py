@@ -7,12 +7,13 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+from msgspec import structs
 
-from ubefilter.config.costs import Costs
+from ubefilter.config.costs import DEFAULT_COST_RATIO, Costs
 from ubefilter.model.choice import Estimate, Vertex, overlay
 from ubefilter.model.model import REQUIRED, Anchor, Model, Provenance, Variant
 from ubefilter.model.scorer import Scorer
-from ubefilter.roc.hull import FLAG_NOTHING, Corner, convex_hull
+from ubefilter.roc.hull import FLAG_NOTHING, Conditions, Corner, convex_hull
 from ubefilter.roc.metrics import auc
 from ubefilter.trainer.candidates import Candidate, Candidates
 from ubefilter.trainer.comparison import Comparison, anchored_fits, compare, families
@@ -21,10 +22,13 @@ from ubefilter.trainer.estimates import estimate_rates
 from ubefilter.trainer.family import METHOD_NAMES, Family
 from ubefilter.trainer.folds import Fold, forward_folds, site_folds
 from ubefilter.trainer.recipe import Recipe
+from ubefilter.trainer.timeline import Timeline
 from ubefilter.trainer.workers import Workers
 
 MIN_MESSAGES = 50
 """Of each class."""
+MIN_SAVING = 0.1
+"""The share of the expected cost that mail from outside the period must save, to be learnt."""
 
 Fitted = dict[Variant, tuple[Scorer, Anchor]]
 
@@ -45,23 +49,31 @@ def train(
     """`paths` are the named mailboxes, for a recipe that validates by site."""
     vectors = corpus.vectors
     by_site = recipe.validation.scheme == "sites"
+    timeline = Timeline.undivided(vectors) if by_site else Timeline.of(vectors)
+    spam_rate = float(vectors.is_spam[timeline.within].mean())
     folds, notes = (
-        (site_folds(corpus, paths), []) if by_site else forward_folds(corpus, recipe.validation)
+        (site_folds(corpus, paths), [])
+        if by_site
+        else forward_folds(corpus, recipe.validation, timeline)
     )
-    comparison = compare(vectors, folds, recipe, workers)
-    judge = Candidates(comparison, recipe.cost_ratios, float(vectors.is_spam.mean()), by_site)
+    if timeline.surplus.any():
+        timeline, comparison = _try_surplus(vectors, folds, timeline, recipe, spam_rate, workers)
+    else:
+        comparison = compare(vectors, folds, recipe, workers)
+    judge = Candidates(comparison, recipe.cost_ratios, spam_rate, by_site)
     candidates = judge.judged_on()
     corners = convex_hull(candidates)
     winners = _winners(corners, candidates, comparison)
-    fitted = _fit_final(vectors, recipe, [winner.trial.variant for winner in winners], workers)
+    variants = [winner.trial.variant for winner in winners]
+    fitted = _fit_final(vectors, timeline, recipe, variants, workers)
     estimates = estimate_rates(corners, judge, comparison)
     hull = tuple(
         _vertex(corner, winner, estimate, comparison, fitted)
         for corner, winner, estimate in zip(corners, winners, estimates, strict=True)
     )
     provenance = Provenance(
-        ham=int((~vectors.is_spam).sum()),
-        spam=int(vectors.is_spam.sum()),
+        ham=int((vectors.weights[~vectors.is_spam] > 0).sum()),
+        spam=int((vectors.weights[vectors.is_spam] > 0).sum()),
         validation_ham=int((~comparison.is_spam).sum()),
         validation_spam=int(comparison.is_spam.sum()),
         candidates=len(candidates),
@@ -70,6 +82,9 @@ def train(
         version=version("ubefilter"),
         is_starter=recipe.starter,
         notes=tuple(notes),
+        period=(timeline.period.start, timeline.period.end) if timeline.period else None,
+        period_spam_rate=spam_rate,
+        older_left_out=int((timeline.surplus & ~timeline.learnt).sum()),
     )
     scorers = tuple(scorer for scorer, _ in fitted.values())
     model = Model(recipe.features, hull, scorers, overlay(recipe.costs, costs), provenance)
@@ -83,7 +98,11 @@ def refit(model: Model, vectors: Vectors, workers: Workers) -> Model:
     """
     old = model.provenance.fits
     recipe = msgspec.json.decode(model.provenance.recipe, type=Recipe)
-    fitted = _fit_final(vectors, recipe, [variant for variant, _ in old], workers)
+    # The thresholds carry over only to fits that are made and anchored in the same way.
+    timeline = Timeline.of(vectors) if model.provenance.period else Timeline.undivided(vectors)
+    if model.provenance.older_left_out:
+        timeline = timeline.without_surplus()
+    fitted = _fit_final(vectors, timeline, recipe, [variant for variant, _ in old], workers)
 
     def carried(vertex: Vertex) -> Vertex:
         variant, before = old[vertex.scorer]
@@ -93,13 +112,41 @@ def refit(model: Model, vectors: Vectors, workers: Workers) -> Model:
 
     provenance = replace(
         model.provenance,
-        ham=int((~vectors.is_spam).sum()),
-        spam=int(vectors.is_spam.sum()),
+        ham=int((vectors.weights[~vectors.is_spam] > 0).sum()),
+        spam=int((vectors.weights[vectors.is_spam] > 0).sum()),
         fits=tuple((variant, anchor) for variant, (_, anchor) in fitted.items()),
         version=version("ubefilter"),
     )
     scorers = tuple(scorer for scorer, _ in fitted.values())
     return Model(model.features, tuple(map(carried, model.hull)), scorers, model.costs, provenance)
+
+
+def _try_surplus(
+    vectors: Vectors,
+    folds: Sequence[Fold],
+    timeline: Timeline,
+    recipe: Recipe,
+    spam_rate: float,
+    workers: Workers,
+) -> tuple[Timeline, Comparison]:
+    """The comparison, with the surplus mail only if the recipe's first family gains by it."""
+    first, *others = recipe.families
+    conditions = Conditions(DEFAULT_COST_RATIO, spam_rate)
+
+    def run(option: Timeline, names: Sequence[str], title: str) -> Comparison:
+        own = [fold.learning_only(option.learnt) for fold in folds]
+        return compare(vectors, own, structs.replace(recipe, families=tuple(names)), workers, title)
+
+    def cost(comparison: Comparison) -> float:
+        hull = convex_hull(Candidates(comparison, recipe.cost_ratios, spam_rate).judged_on())
+        return min(conditions.cost(corner.fp_rate, corner.tp_rate) for corner in hull)
+
+    comparison = run(timeline, [first], "Trying all the mail")
+    narrow = run(timeline.without_surplus(), [first], "Trying the period that has both classes")
+    if cost(comparison) >= (1 - MIN_SAVING) * cost(narrow):
+        timeline, comparison = timeline.without_surplus(), narrow
+    rest = run(timeline, others, "Comparing classifiers").trials if others else []
+    return timeline, replace(comparison, trials=comparison.trials + rest)
 
 
 def _winners(
@@ -143,11 +190,15 @@ def _vertex(
 
 
 def _fit_final(
-    vectors: Vectors, recipe: Recipe, wanted: Iterable[Variant], workers: Workers
+    vectors: Vectors,
+    timeline: Timeline,
+    recipe: Recipe,
+    wanted: Iterable[Variant],
+    workers: Workers,
 ) -> Fitted:
-    order = list(dict.fromkeys(wanted))
+    order, rows = list(dict.fromkeys(wanted)), np.flatnonzero(timeline.learnt)
     tasks = [
-        (family, vectors, own)
+        (family, vectors, Fold(rows, rows[:0], timeline.within), own)
         for family in families(recipe)
         if (own := [variant for variant in family.variants if variant in order])
     ]
@@ -157,7 +208,6 @@ def _fit_final(
     return {variant: fitted[variant] for variant in order}
 
 
-def _fit_family(family: Family, vectors: Vectors, variants: list[Variant]) -> Fitted:
-    rows = np.arange(len(vectors.is_spam))
-    fits = anchored_fits(family, vectors, Fold(rows, rows[:0]), variants)
+def _fit_family(family: Family, vectors: Vectors, fold: Fold, variants: list[Variant]) -> Fitted:
+    fits = anchored_fits(family, vectors, fold, variants)
     return {variant: (fit.export(), anchor) for variant, fit, anchor, _ in fits}
