@@ -1,0 +1,49 @@
+"""What the costliest messages take to read, each in a process of its own."""
+
+# The inputs in tests/support have no types.
+# mypy: allow-untyped-calls
+
+import re
+import time
+from multiprocessing import get_context
+from pathlib import Path
+
+from benchmarks.tables import table, yes_no
+from tests.support.costly import COSTLY
+from ubefilter.config.limits import Limits
+from ubefilter.features.document import Document
+from ubefilter.features.settings import FeatureSettings
+from ubefilter.message.mail import Mail
+from ubefilter.message.text_parts import MAX_TEXT_BYTES
+
+MIB = 1024 * 1024
+MAX_SECONDS = 2
+# The memory target is tightest where all of a message is text that is read.
+SIZES = (MAX_TEXT_BYTES - MIB // 4, Limits().message_bytes - MIB // 4)
+COLUMNS = ("Input", "MiB", "CPU seconds", "Peak MiB", "Allowed MiB", "Within both")
+
+
+def report(names: list[str]) -> bool:
+    """Prints the table, and says whether every input was within the targets."""
+    trials = [(name, size) for name in names for size in SIZES]
+    with get_context("fork").Pool(1, maxtasksperchild=1) as pool:
+        results = pool.starmap(_trial, trials, chunksize=1)
+    title = "Reading a message into its features; the peak counts the message itself"
+    table(title, COLUMNS, [row for row, _ in results])
+    return all(passed for _, passed in results)
+
+
+def _trial(name: str, size: int) -> tuple[list[str], bool]:
+    raw = COSTLY[name](size)
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    before, start = _status_mib("VmRSS") - len(raw) / MIB, time.process_time()
+    _ = Document(Mail(raw), FeatureSettings(), Limits()).vector
+    seconds, peak = time.process_time() - start, _status_mib("VmHWM") - before
+    allowed = 3 * len(raw) / MIB + 100
+    passed = seconds <= MAX_SECONDS and peak <= allowed
+    figures = [f"{len(raw) / MIB:.0f}", f"{seconds:.2f}", f"{peak:.0f}", f"{allowed:.0f}"]
+    return [name, *figures, yes_no(passed)], passed
+
+
+def _status_mib(key: str) -> float:
+    return int(re.findall(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024

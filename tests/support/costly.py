@@ -1,0 +1,104 @@
+"""Model-written mail that is the slowest or largest to read that we know, of each kind.
+
+Each function takes a size in bytes. The message ends in WORDS, behind that much padding.
+"""
+
+import base64
+import struct
+
+WORDS = "Cheap pills"
+_WORDS = b"\n" + WORDS.encode() + b"\n"
+_PLAIN = b"Content-Type: text/plain; charset=%s\n\n"
+_HTML = b"Content-Type: text/html\n\n"
+_MIXED = b"Content-Type: multipart/mixed; boundary=b\n\n"
+_LAST_PART = b"\n--b\n" + _WORDS + b"--b--\n"
+_EMOJI = "🎁".encode()
+
+
+def _padded(head, unit, tail=_WORDS):
+    unit = unit.encode() if isinstance(unit, str) else unit
+    return lambda size: b"".join([head, unit * (size // len(unit)), tail])
+
+
+def _parts(part, count=998):
+    """`part` makes one part of a given size."""
+    return lambda size: _MIXED + (b"\n--b\n" + part(size // count)) * count + _LAST_PART
+
+
+def _nested(unit):
+    head = b"".join(
+        b"Content-Type: multipart/mixed; boundary=%d-\n\n--%d-\n" % (n, n) for n in range(29)
+    )
+    return _padded(head + b"\n", unit)
+
+
+def _encoded(media_type, content):
+    head = b"Content-Type: %s\nContent-Transfer-Encoding: base64\n\n" % media_type
+    return lambda size: head + base64.encodebytes(content(size * 2 // 3))
+
+
+def _tnef(size):
+    """It claims four thousand million values for one property."""
+    properties = struct.pack("<IHHI", 1, 0x1003, 1, 2**32 - 1) + bytes(size)
+    header = struct.pack("<IHBHHI", 0x223E9F78, 1, 1, 0x9003, 6, len(properties))
+    return header + properties + bytes(2)
+
+
+def _signed(unit):
+    return _padded(bytes.fromhex("308006092a864886f70d010702a080"), unit, b"")
+
+
+def _sheet(rule, element):
+    return _padded(_HTML + b"<style>" + rule * 300 + b"</style>", element)
+
+
+def _distinct(head, unit):
+    count = len(unit % 1_000_000)
+    return lambda size: _padded(
+        head + b"".join(unit % n for n in range(min(size // count, 20_000))), unit % 1_000_000
+    )(max(size - 20_000 * count, 0))
+
+
+COSTLY = {
+    "look-alike letters": _padded(_PLAIN % b"utf-8" + b" " * 120_001, "ı", "б".encode() + _WORDS),
+    "invisible letters": _padded(_PLAIN % b"latin1", b"\xad \xa8"),
+    "combining marks": _padded(_PLAIN % b"utf-8", "\u0301\u0316"),
+    "invisible letters in many parts": _parts(_padded(_PLAIN % b"latin1", b"\xad \xa8", b"")),
+    "wide text": _padded(_PLAIN % b"utf-8", b"\n>From \xff" * 1000 + _EMOJI),
+    "bytes outside the charset": _padded(_PLAIN % b"windows-1253", b"\xff"),
+    "broken UTF-7": _padded(_PLAIN % b"utf-7", b"\xff"),
+    "blank lines": _padded(b"\r\n", b"\r\n"),
+    "soft line breaks": _padded(b"Content-Transfer-Encoding: quoted-printable\n\n", "a= \n"),
+    "links": _padded(b"\n", "http://" + "protect" * 14 + "/" + "a/" * 20),
+    "links within links": _padded(b"\n", "http://protect/"),
+    "rewritten links": _padded(b"\n", "http://a/?u=http%3A" + "%2F" * 1300 + " "),
+    "header fields": _padded(b"", "a:\n"),
+    "a folded subject": _padded(b"Subject:", " =?a?b?a?=\n =?b?q?b?=\n"),
+    "encoded fields": _padded(b"", "From:" + "=?a?b?a?==?b?q??=" * 115 + "\n"),
+    "malformed header lines": _parts(_padded(b"", "a\n", b"\n")),
+    "parameters": _parts(_padded(b"Content-Type: image/png", ";a=b", b"\n\n")),
+    "odd parameters": _parts(_padded(b"Content-Type: image/png", ';a*="((', b"\n\n")),
+    "empty parts": _padded(_MIXED, "--b\n\n", _LAST_PART),
+    "near boundaries": _padded(_MIXED, "--bb\n", _LAST_PART),
+    "nested parts": _nested("-"),
+    "nested parts of tags": _nested("<p>&lt"),
+    "unopened base64": _padded(_MIXED + b"base64", "\n\n" + "QUFB" * 6 + "\n-"),
+    "encoded messages": _padded(
+        b"Content-Type: message/rfc822\nContent-Transfer-Encoding: quoted-printable\n\n" * 29, " \n"
+    ),
+    "calendars": _parts(_padded(b"Content-Type: text/calendar\n\n", "SUMMARY:a\n", b"")),
+    "winmail.dat": _parts(_encoded(b"application/ms-tnef", _tnef), 10),
+    "S/MIME": _parts(_encoded(b"application/pkcs7-mime", _signed(b"\xff")), 10),
+    "angle brackets": _padded(_HTML, "<"),
+    "tags": _padded(_HTML, "<p>a"),
+    "comments": _padded(_HTML, "<!-->a"),
+    "one comment": _padded(_HTML + b"<!--", "<a>", b"-->" + _WORDS),
+    "character references": _padded(_HTML, "&a"),
+    "wide HTML": _padded(_HTML, b"\xff" * 1000 + _EMOJI),
+    "nested elements": _padded(_HTML, "<div><b>"),
+    "attributes": _distinct(_HTML + b"<p", b" a%x"),
+    "styles": _distinct(_HTML, b'<p style="color:#%06x;' + b"top:0;" * 40 + b'">a'),
+    "style sheets": _sheet(b"p div div div{color:#fff}", "<div>a"),
+    "unclosed style rules": _padded(_HTML + b"<style>", "@a{", b"</style>" + _WORDS),
+    "many pages": _parts(_padded(_HTML, "<i>&lt", b"")),
+}
