@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from benchmarks import reading
 from benchmarks.milter_load import MilterLoad
 from benchmarks.processes import cpu_seconds, memory_mib
 from benchmarks.smtp_load import sink
@@ -85,7 +86,11 @@ def _trial(target: Target, name: str, raw: bytes) -> tuple[list[str], bool]:
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.hostile", description=__doc__)
     parser.add_argument("--model", type=Path, help="one that never rejects (default: the starter)")
+    parser.add_argument("--reading", action="store_true", help="only read mail; start no daemon")
     args = parser.parse_args()
+    is_read_in_bounds = reading.report()
+    if args.reading:
+        return int(not is_read_in_bounds)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     results = []
@@ -97,7 +102,7 @@ def main() -> int:
             results.append(_trial(target, f"beside {IDLE_CONNECTIONS} idle connections", ham(1)))
     title = f"One worker, with its data capped at {MEMORY_CAP // 2**20} MiB"
     table(title, COLUMNS, [row for row, _ in results])
-    return int(not all(passed for _, passed in results))
+    return int(not (is_read_in_bounds and all(passed for _, passed in results)))
 
 
 if __name__ == "__main__":

@@ -23,9 +23,9 @@ SIZES = (MAX_TEXT_BYTES - MIB // 4, Limits().message_bytes - MIB // 4)
 COLUMNS = ("Input", "MiB", "CPU seconds", "Peak MiB", "Allowed MiB", "Within both")
 
 
-def report(names: list[str]) -> bool:
+def report() -> bool:
     """Prints the table, and says whether every input was within the targets."""
-    trials = [(name, size) for name in names for size in SIZES]
+    trials = [(name, size) for name in COSTLY for size in SIZES]
     with get_context("fork").Pool(1, maxtasksperchild=1) as pool:
         results = pool.starmap(_trial, trials, chunksize=1)
     title = "Reading a message into its features; the peak counts the message itself"

@@ -67,6 +67,8 @@ COSTLY = {
     "wide text": _padded(_PLAIN % b"utf-8", b"\n>From \xff" * 1000 + _EMOJI),
     "bytes outside the charset": _padded(_PLAIN % b"windows-1253", b"\xff"),
     "broken UTF-7": _padded(_PLAIN % b"utf-7", b"\xff"),
+    "broken UTF-16": _padded(_PLAIN % b"utf-16", b"\xd8"),
+    "broken Japanese": _padded(_PLAIN % b"iso-2022-jp", b"\xff"),
     "blank lines": _padded(b"\r\n", b"\r\n"),
     "soft line breaks": _padded(b"Content-Transfer-Encoding: quoted-printable\n\n", "a= \n"),
     "links": _padded(b"\n", "http://" + "protect" * 14 + "/" + "a/" * 20),

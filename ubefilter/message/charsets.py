@@ -4,25 +4,52 @@ import codecs
 import re
 from encodings.aliases import aliases
 from functools import cache, lru_cache
+from importlib import import_module
 
 import webencodings
 
 MAX_LABEL_CHARS = 40
+MAX_ERRORS = 50
+_FEW_ERRORS = "ubefilter.replace_a_few"
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def decode(data: bytes, charset: str) -> str:
-    return _decode(data, _mail_codec(charset[:MAX_LABEL_CHARS]))
+    # As in mail clients, a byte order mark outranks the label.
+    codec = "utf-16" if data.startswith(_UTF16_MARKS) else _mail_codec(charset[:MAX_LABEL_CHARS])
+    # These two kinds of codec take a hundred times as long for a bad byte as for a good one.
+    if codec.startswith(("utf-16", "utf-7")):
+        return data.decode(codec, _FEW_ERRORS)
+    if table := _full_table(codec):
+        return codecs.charmap_decode(data, "strict", table)[0]  # type: ignore[arg-type]
+    return data.decode(codec, "replace")
 
 
 def decode_as_browser(data: bytes, charset: str) -> str:
     """With only the labels that browsers know. Stored digests rest on it, so it never changes."""
-    return _decode(data, _browser_codec(charset[:MAX_LABEL_CHARS]) or "utf-8")
-
-
-def _decode(data: bytes, codec: str) -> str:
-    # As in mail clients, a byte order mark outranks the label.
+    codec = _browser_codec(charset[:MAX_LABEL_CHARS]) or "utf-8"
     return data.decode("utf-16" if data.startswith(_UTF16_MARKS) else codec, "replace")
+
+
+@cache
+def _full_table(codec: str) -> str:
+    """The 256 characters of a charset with one byte for each, else nothing."""
+    module = import_module(codecs.getincrementaldecoder(codec).__module__)
+    return getattr(module, "decoding_table", "").replace("\ufffe", "\ufffd")
+
+
+def _replace_a_few(error: UnicodeError) -> tuple[str, int]:
+    """One decoding reuses its error, which so can keep the count. Past it, the rest is UTF-8."""
+    assert isinstance(error, UnicodeDecodeError)
+    vars(error)["count"] = count = vars(error).get("count", 0) + 1
+    if count <= MAX_ERRORS:
+        return "\ufffd", error.end
+    return error.object[error.start :].translate(None, b"\0").decode(errors="replace"), len(
+        error.object
+    )
+
+
+codecs.register_error(_FEW_ERRORS, _replace_a_few)
 
 
 @lru_cache(maxsize=256)
@@ -45,7 +72,7 @@ def _python_codecs() -> dict[str, str]:
     # A client that doesn't know a label shows ASCII as it is, so no label may garble ASCII.
     garbling = re.compile(r".*_codec|rot_13|mbcs|utf_(16|32).*|cp(037|273|424|500|1026|1140)")
     return {
-        _plain(label): codec
+        _plain(label): codec.replace("_", "-")
         for alias, codec in aliases.items()
         if not garbling.fullmatch(codec)
         for label in (alias, codec)

@@ -13,6 +13,8 @@ from ubefilter.message.html_limits import BLOCK_TAG, UNSHOWN, Allowance, tame
 MAX_LINKS = 1000
 """Of one page, and again of all that is read without a tree."""
 MAX_LINK_CHARS = 4000
+MAX_SORTED_TAGS = 500_000
+"""Past these, blocks, comments and links are no longer told from other tags."""
 STRETCH_BYTES = 256 * 1024
 
 _NEVER_SHOWN = "style,script,title"
@@ -37,6 +39,7 @@ class HtmlReader:
     def __init__(self) -> None:
         self.allowance = Allowance()
         self.links_left = MAX_LINKS
+        self.tags_left = MAX_SORTED_TAGS
 
     def read(self, html: bytes) -> Iterator[View]:
         """The UTF-8 as a tree as far as the limits allow, and the rest with its tags struck out."""
@@ -76,6 +79,9 @@ class HtmlReader:
     def _read_stretch(self, html: bytes, start: int) -> tuple[View, int]:
         """Only a parser can tell a real comment or script, so their text is kept as unshown."""
         end = html.find(b"<", start + STRETCH_BYTES) % (len(html) + 1)
+        self.tags_left -= html.count(b"<", start, end)
+        if self.tags_left < 0:
+            return View(_text(html[start:end]), "", [], ""), end
         pieces = UNSHOWN.split(html[start:end])
         if len(pieces) > 1 and not pieces[-1] and end < len(html):
             # One that runs on into the next stretch is followed to its end.

@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import islice
 
 from ubefilter.config.limits import Limits
+from ubefilter.message.added_fields import as_they_arrived
 from ubefilter.message.charsets import decode
 from ubefilter.message.formats import is_signed, signed_content
 from ubefilter.message.headers import (
@@ -94,11 +95,12 @@ class Message:
         return decode_value(value[:length], "utf-8" if is_utf8 else self.charset, decode)
 
 
-def parse_message(raw: bytes, limits: Limits) -> Message:
+def parse_message(raw: bytes, limits: Limits, *, is_stored: bool = False) -> Message:
+    """`is_stored` says that the topmost Received field is the site's own, as no milter sees it."""
     reader = _Reader(limits)
     raw = _with_lf(raw[: limits.message_bytes])
     fields = reader.read(raw, 0, len(raw), depth=0)
-    message = Message(fields, "", [], reader.attachments)
+    message = Message(as_they_arrived(fields) if is_stored else fields, "", [], reader.attachments)
     spans = reader.spans + reader.put_off
     has_calendar = any(span.media_type == "text/calendar" for span in spans)
     subject = message.header(b"subject")[:MAX_VALUE_BYTES] if has_calendar else ""
