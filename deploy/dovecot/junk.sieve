@@ -1,7 +1,6 @@
-# Runs at delivery, before the user's own rules, so spam gets no vacation reply and no forwarding.
+# Runs at delivery, after the user's own rules, on mail that they have not filed or discarded.
 require ["fileinto", "mailbox"];
 
 if header :is "X-Spam-Flag" "YES" {
-  fileinto :create "Junk";
-  stop;
+  fileinto :create @JUNK_IN_FULL@;
 }

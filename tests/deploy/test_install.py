@@ -67,7 +67,8 @@ def test_upgrade_and_uninstall_keep_the_sites_data_and_its_mail_flowing(deploy):
                 machine.run(deploy / "uninstall")
             assert "stop ubefilter-milter.service" in systemctl()
             ours = {path for path in written(machine) if "ubefilter" in path}
-            assert ours == {CONFIG, "/var/lib/ubefilter/corrections.sqlite"}
+            assert {CONFIG, "/var/lib/ubefilter/corrections.sqlite"} <= ours
+            assert all(path.startswith("/var/lib/ubefilter/") for path in ours - {CONFIG})
 
             machine.run(deploy / "uninstall", "--purge")
             assert not [path for path in written(machine) if "ubefilter" in path]
@@ -94,7 +95,9 @@ def test_an_unknown_argument_gets_one_error_and_changes_nothing(installed, deplo
     assert written(installed) == before
 
 
-@pytest.mark.parametrize("script", ["install", "uninstall", "dovecot/bin/ubefilter-learn"])
+@pytest.mark.parametrize(
+    "script", ["install", "uninstall", "build-deb", "dovecot/bin/ubefilter-learn"]
+)
 def test_the_scripts_are_executable_and_parse(deploy, script):
     assert os.access(deploy / script, os.X_OK)
     subprocess.run(["sh", "-n", deploy / script], check=True)

@@ -14,9 +14,11 @@ SERVICES = sorted(path.name for path in SOURCE.glob("*.service"))
 
 
 def test_every_unit_passes_verify_without_a_word(installed):
-    units = [f"{UNITS}/{p.name}" for p in SOURCE.iterdir() if p.suffix in (".service", ".timer")]
+    units = [
+        f"{UNITS}/{p.name}" for p in SOURCE.iterdir() if p.suffix in (".service", ".timer", ".path")
+    ]
     done = installed.run("systemd-analyze", "verify", "--recursive-errors=no", *units)
-    assert len(units) == 6
+    assert len(units) == 8
     assert "ubefilter" not in done.stdout + done.stderr
 
 
@@ -31,11 +33,45 @@ def test_the_two_retraining_units_have_one_sandbox():
         set((SOURCE / f"ubefilter-{name}.service").read_text().splitlines())
         for name in ("retrain", "retrain-quick")
     )
-    differing = {line.partition("=")[0] for line in full ^ quick}
-    assert differing == {"Description", "SyslogIdentifier", "ExecStart"}
+    differing = {line.partition("=")[0] for line in full ^ quick if not line.startswith("#")}
+    assert differing == {
+        "Description",
+        "SyslogIdentifier",
+        "ExecStart",
+        "ExecStartPre",
+        "ExecStopPost",
+        "StartLimitIntervalSec",
+    }
 
 
-@pytest.mark.parametrize("daemon", ["milter", "proxy"])
+def test_spamd_has_the_proxys_sandbox_but_may_leave_corrections():
+    proxy, spamd = (
+        {line for line in text.partition("[Service]")[2].splitlines() if not line.startswith("#")}
+        for text in (
+            (SOURCE / f"ubefilter-{name}.service").read_text() for name in ("proxy", "spamd")
+        )
+    )
+    assert {line.replace("spamd", "proxy") for line in spamd} ^ proxy == {
+        f"{key}=-/var/lib/ubefilter/incoming" for key in ("InaccessiblePaths", "ReadWritePaths")
+    }
+
+
+def test_what_the_daemons_must_not_see_exists_before_they_start(host):
+    host.run("systemd-tmpfiles", "--create", "ubefilter.conf")
+    hidden = re.findall(
+        r"InaccessiblePaths=-(\S+)", (SOURCE / "ubefilter-milter.service").read_text()
+    )
+    before = [host.path(path).stat().st_ino for path in hidden]
+    host.run("ubefilter", "learn", "--spam", stdin=ham(1).decode())
+    # A file that is replaced comes out from under the mount that hides it.
+    assert [host.path(path).stat().st_ino for path in hidden] == before
+    assert {
+        str(path).partition("/root")[2]
+        for path in host.path("/var/lib/ubefilter").glob("*.sqlite*")
+    } <= set(hidden)
+
+
+@pytest.mark.parametrize("daemon", ["milter", "proxy", "spamd"])
 def test_systemd_waits_longer_than_a_daemon_takes_to_stop(daemon):
     unit = (SOURCE / f"ubefilter-{daemon}.service").read_text()
     assert int(re.search(r"TimeoutStopSec=(\d+)\n", unit)[1]) > Config().daemon.stop_seconds

@@ -5,25 +5,11 @@ import re
 from contextlib import suppress
 
 from tests.support.machine import CONFIG
-from tests.support.mail import ham, spam
+from tests.support.mail import campaign, ham, spam
 from tests.support.private_server import ACCOUNTS, wait_until
 from tests.support.smtp import send
 
 ALICE = "alice@example.org"
-
-
-def campaign(number):
-    """Model-written spam that reads like the site's good mail, and so gets past its first model."""
-    return (
-        "From: secretary@symposia.example\n"
-        "To: user@example.org\n"
-        "Subject: workshop seminar invitation\n"
-        f"Message-ID: <{number}@symposia.example>\n\n"
-        "Please review the agenda for the workshop seminar this thursday morning.\n"
-        "Esteemed professor, our prestigious global symposium humbly invites your eminent\n"
-        "keynote manuscript. Kindly remit registration charges promptly, distinguished scholar.\n"
-        f"Thanks and regards, the project office team. Reference {number}\n"
-    ).encode()
 
 
 def fill(maildir, messages):

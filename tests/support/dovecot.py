@@ -1,4 +1,4 @@
-"""A private, real Dovecot 2.3 on loopback, with LMTP, IMAP, Sieve and IMAPSieve."""
+"""A private, real Dovecot 2.3 or 2.4 on loopback, with LMTP, IMAP, Sieve and IMAPSieve."""
 
 import imaplib
 from collections.abc import Iterable
@@ -6,22 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.private_server import PrivateServer, free_port
+from tests.support.private_server import PrivateServer, free_port, wait_until
 
 PASSWORD = "test"
+LEARN_GROUP = 61950
 
-_CONFIG = """\
-protocols = lmtp imap
-listen = 127.0.0.1
-base_dir = {folder}/run
-state_dir = {folder}/state
-log_path = {folder}/dovecot.log
-hostname = {hostname}
-postmaster_address = postmaster@example.org
-ssl = no
+_VERSIONED = {
+    "2.3": """\
 disable_plaintext_auth = no
 mail_location = maildir:~/Maildir
-mail_fsync = never
 passdb {{
   driver = passwd-file
   args = {folder}/users
@@ -31,6 +24,33 @@ userdb {{
   args = {folder}/users
   default_fields = uid=vmail gid=vmail home={folder}/home/%u
 }}
+""",
+    "2.4": """\
+dovecot_config_version = 2.4.0
+dovecot_storage_version = 2.4.0
+auth_allow_cleartext = yes
+mail_driver = maildir
+mail_path = ~/Maildir
+mail_uid = vmail
+mail_gid = vmail
+mail_home = {folder}/home/%{{user}}
+passwd_file_path = {folder}/users
+passdb passwd-file {{
+}}
+userdb passwd-file {{
+}}
+""",
+}
+_CONFIG = """\
+protocols = lmtp imap
+listen = 127.0.0.1
+base_dir = {folder}/run
+state_dir = {folder}/state
+log_path = {folder}/dovecot.log
+hostname = {hostname}
+postmaster_address = postmaster@example.org
+ssl = no
+mail_fsync = never
 namespace inbox {{
   inbox = yes
   mailbox Junk {{
@@ -66,6 +86,7 @@ class Dovecot(PrivateServer):
     """
 
     package = "dovecot"
+    version = "2.3"
     hostname = "mailbox.example.org"
 
     def __init__(
@@ -74,8 +95,8 @@ class Dovecot(PrivateServer):
         conf: Iterable[str] = (),
     ) -> None:
         super().__init__()
-        if not (self.tree / "usr/lib/dovecot/director").exists():
-            pytest.skip("these tests configure Dovecot 2.3; version 2.4 has another syntax")
+        if self.version == "2.3" and not (self.tree / "usr/lib/dovecot/director").exists():
+            pytest.skip("this system's Dovecot is not version 2.3")
         self.users, self.conf = list(users), list(conf)
         self.imap_port = free_port()
         self.lmtp_socket = self.folder / "run/lmtp"
@@ -88,11 +109,20 @@ class Dovecot(PrivateServer):
         users = self.folder / "users"
         users.write_text("".join(f"{user}:{{PLAIN}}{PASSWORD}::::::\n" for user in self.users))
         users.chmod(0o644)
-        base = _CONFIG.format(
+        base = (_VERSIONED[self.version] + _CONFIG).format(
             folder=self.folder, hostname=self.hostname, port=self.port, imap_port=self.imap_port
         )
         self.config.write_text(base + "\n".join(self.conf) + "\n")
         return ["dovecot", "-F", "-c", str(self.config)]
+
+    def reload(self) -> None:
+        self.run("doveadm", "-c", str(self.config), "reload")
+        wait_until(lambda: "reloading configuration" in self.log(), "Dovecot to reload")
+
+    def _write_etc(self) -> None:
+        super()._write_etc()
+        with (self.folder / "etc/group").open("a") as groups:
+            groups.write(f"ubefilter-learn:x:{LEARN_GROUP}:\n")
 
     def maildir(self, user: str) -> Path:
         return self.folder / "home" / user / "Maildir"
@@ -107,3 +137,10 @@ class Dovecot(PrivateServer):
         client = imaplib.IMAP4("127.0.0.1", self.imap_port, timeout=60)
         client.login(user, PASSWORD)
         return client
+
+
+class Dovecot24(Dovecot):
+    """Debian 13's, over its own libraries."""
+
+    package = "dovecot-2.4"
+    version = "2.4"

@@ -80,6 +80,9 @@ class Machine:
         for name in ("layers", "open"):
             (self.folder / name).mkdir(0o755)
         self.postfix._write_etc()
+        # As the package's own set-up would, for `ubefilter dovecot` to read.
+        (self.postfix.folder / "etc/dovecot").mkdir(0o755)
+        (self.postfix.folder / "etc/dovecot/dovecot.conf").write_text("ssl = no\n")
         needed = [Path(path).resolve() for path in (sys.base_prefix, sys.prefix)]
         closed = {up for path in needed for up in path.parents if not up.stat().st_mode & 1}
         boot = _BOOT.format(

@@ -52,6 +52,20 @@ def spam(number):
     return _message(number, SPAM_WORDS, "offers.example")
 
 
+def campaign(number):
+    """Model-written spam that reads like the site's good mail, and so gets past its first model."""
+    return (
+        "From: secretary@symposia.example\n"
+        "To: user@example.org\n"
+        "Subject: workshop seminar invitation\n"
+        f"Message-ID: <{number}@symposia.example>\n\n"
+        "Please review the agenda for the workshop seminar this thursday morning.\n"
+        "Esteemed professor, our prestigious global symposium humbly invites your eminent\n"
+        "keynote manuscript. Kindly remit registration charges promptly, distinguished scholar.\n"
+        f"Thanks and regards, the project office team. Reference {number}\n"
+    ).encode()
+
+
 def write_folder(path, messages):
     path.mkdir(parents=True, exist_ok=True)
     for number, message in enumerate(messages):

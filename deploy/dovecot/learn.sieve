@@ -1,0 +1,50 @@
+# Runs when a user moves, copies or uploads a message. `ubefilter dovecot` writes this file anew,
+# with the folder names that training uses.
+require ["copy", "environment", "imapsieve", "regex", "variables",
+         "vnd.dovecot.imapsieve", "vnd.dovecot.pipe"];
+
+# Each folder becomes "/level/level/", in lower case and without spaces, "-", "_" or a number at
+# the end of a level. One pattern for all the names would be compiled anew for every message.
+set "to" "";
+set "from" "";
+if environment :regex "imap.mailbox" @WORDS@ {
+  set :lower "to" "${1}${2}${3}${4}${5}${6}${7}";
+}
+if string :regex "${to}" @LEVELS@ {
+  set "to" "/${1}/${2}/${3}/${4}/${5}/${6}/";
+}
+if environment :is "imap.cause" "COPY" {
+  if environment :regex "vnd.dovecot.mailbox-from" @WORDS@ {
+    set :lower "from" "${1}${2}${3}${4}${5}${6}${7}";
+  }
+  if string :regex "${from}" @LEVELS@ {
+    set "from" "/${1}/${2}/${3}/${4}/${5}/${6}/";
+  }
+}
+
+# Deleting a message says nothing about it.
+if string :contains "${to}" @TRASH_NAMES@ {
+  stop;
+}
+if string :contains "${to}" @JUNK_NAMES@ {
+  set "to" "junk";
+}
+if string :contains "${from}" @JUNK_NAMES@ {
+  set "from" "junk";
+}
+
+if environment :is "imap.cause" "COPY" {
+  if allof (string :is "${to}" "junk", not string :is "${from}" "junk") {
+    pipe :copy :try "ubefilter-learn" ["spam", "copy"];
+  } elsif allof (string :is "${from}" "junk", not string :is "${to}" "junk") {
+    pipe :copy :try "ubefilter-learn" ["ham", "copy"];
+  }
+# Outlook moves a message by uploading it again. A migration uploads too, so an upload counts only
+# if it goes against a verdict of ubefilter's own, which mail from another server does not bear.
+} elsif string :is "${to}" "junk" {
+  if header :matches ["X-Spam-Status", "X-Ubefilter-Status"] "No,*model=*" {
+    pipe :copy :try "ubefilter-learn" ["spam", "append"];
+  }
+} elsif header :matches ["X-Spam-Status", "X-Ubefilter-Status"] "Yes,*model=*" {
+  pipe :copy :try "ubefilter-learn" ["ham", "append"];
+}

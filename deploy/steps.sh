@@ -1,0 +1,134 @@
+# What deploy/install, deploy/uninstall and the Debian package's scripts do alike. Sourcing it runs
+# nothing. The caller sets $share, the folder that holds deploy/ and systemd/.
+
+PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+home=/opt/ubefilter
+config=/etc/ubefilter/ubefilter.toml
+local_lib=/usr/local/lib
+daemons="ubefilter-milter.service ubefilter-proxy.service ubefilter-spamd.service"
+default_units="ubefilter-milter.service ubefilter-retrain.timer ubefilter-retrain-quick.timer"
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+has() {
+    command -v "$1" >/dev/null
+}
+
+has_postfix() {
+    [ -d /var/spool/postfix ] && getent group postfix >/dev/null
+}
+
+systemd_runs() {
+    [ -d /run/systemd/system ]
+}
+
+is_installed_from_source() {
+    [ -e "$local_lib/systemd/system/ubefilter-milter.service" ]
+}
+
+is_installed_as_package() {
+    [ -e /usr/lib/systemd/system/ubefilter-milter.service ]
+}
+
+# Needs the files of systemd/ in place.
+make_account_and_folders() {
+    systemd-sysusers ubefilter.conf
+    systemd-tmpfiles --create ubefilter.conf
+    if has_postfix; then
+        install -D -m 644 "$share/systemd/ubefilter-postfix.tmpfiles" \
+            "$local_lib/tmpfiles.d/ubefilter-postfix.conf"
+        systemd-tmpfiles --create ubefilter-postfix.conf
+    fi
+}
+
+make_configuration() {
+    [ ! -e "$config" ] || return 0
+    install -D -m 644 "$share/deploy/ubefilter.toml" "$config"
+    if has_postfix; then
+        sed -i 's|^#\(listen = "unix:/var/spool/postfix/\)|\1|' "$config"
+    fi
+}
+
+# Leaves what the admin must do in $dovecot_steps. A fault here must not stop the installation.
+make_dovecot_files() {
+    dovecot_steps=
+    has dovecot || return 0
+    if ! dovecot_steps=$(ubefilter dovecot); then
+        dovecot_steps="Mend the error above, then run \`ubefilter dovecot\`."
+        return
+    fi
+    rm -f "$home"/dovecot/learn-spam.* "$home"/dovecot/learn-ham.*
+    if doveconf -n 2>/dev/null | grep -q "$home/dovecot/"; then
+        doveadm reload 2>/dev/null || true
+    fi
+}
+
+# start_units UNIT...: enable and start these, and restart those that run already.
+start_units() {
+    [ $# = 0 ] || systemctl --quiet enable "$@"
+    if ! systemd_runs; then
+        echo "systemd is not running, so nothing was started." >&2
+        return
+    fi
+    systemctl daemon-reload
+    # The timer brings its path unit along.
+    { systemctl try-restart $daemons ubefilter-retrain-quick.timer &&
+        { [ $# = 0 ] || systemctl start "$@"; }; } ||
+        echo "warning: a unit did not start. \`ubefilter doctor\` may say why." >&2
+}
+
+# stop_units FOLDER: stop and disable those whose files lie there.
+stop_units() {
+    # Services last, so that nothing starts one again.
+    for file in "$1"/ubefilter-*.timer "$1"/ubefilter-*.path "$1"/ubefilter-*.service; do
+        [ -e "$file" ] || continue
+        ! systemd_runs || systemctl stop "${file##*/}"
+        systemctl --quiet disable "${file##*/}"
+    done
+}
+
+remove_source_units() {
+    rm -f "$local_lib"/systemd/system/ubefilter-*.timer "$local_lib"/systemd/system/ubefilter-*.path \
+        "$local_lib"/systemd/system/ubefilter-*.service \
+        "$local_lib/sysusers.d/ubefilter.conf" "$local_lib/tmpfiles.d/ubefilter.conf"
+}
+
+# All that the steps above made, but for the configuration, the learned data and their owner.
+remove_generated_files() {
+    ! systemd_runs || systemctl daemon-reload
+    rm -f /usr/local/bin/ubefilter "$local_lib/tmpfiles.d/ubefilter-postfix.conf"
+    rm -rf "$home/dovecot" /run/ubefilter /var/spool/postfix/ubefilter /var/cache/ubefilter
+    # Whatever else is there, such as a checkout, is the admin's.
+    [ ! -d "$home" ] || rmdir --ignore-fail-on-non-empty "$home"
+    echo "Remove the lines that name ubefilter from your mail servers' files, and reload them."
+}
+
+purge() {
+    rm -rf /etc/ubefilter /var/lib/ubefilter
+    ! getent passwd ubefilter >/dev/null || userdel ubefilter
+    ! getent group ubefilter >/dev/null || groupdel ubefilter
+    # A running Dovecot that names a missing group refuses every IMAP login.
+    echo "The configuration and the learned data are deleted."
+    echo "The group ubefilter-learn stays, since Dovecot may name it until it is reloaded."
+}
+
+print_next_steps() {
+    echo "ubefilter is installed. The mail server's files are unchanged; these steps are yours."
+    if has_postfix; then
+        printf '\nAdd to /etc/postfix/main.cf, then run `postfix reload`:\n\n'
+        sed 's/^/    /' "$share/deploy/postfix/main.cf"
+    elif has exim4 || has exim; then
+        printf '\nFor Exim, stop any other spamd, then run:\n\n'
+        printf '    %s\n' "systemctl disable --now ubefilter-milter" \
+            "systemctl enable --now ubefilter-spamd"
+    else
+        printf '\nFor Sendmail, add to sendmail.mc, then rebuild sendmail.cf and restart it:\n\n'
+        sed 's/^/    /' "$share/deploy/sendmail/ubefilter.mc"
+    fi
+    [ -z "$dovecot_steps" ] || printf '\n%s\n' "$dovecot_steps"
+    printf '\nName your mailboxes under [training] in %s, then run:\n\n' "$config"
+    printf '    %s\n' "systemctl start ubefilter-retrain" "ubefilter doctor"
+}
