@@ -11,6 +11,7 @@ from ubefilter.config.limits import Limits
 from ubefilter.features.document import Document
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.features.shape import domain, shape
+from ubefilter.features.text import normalised_prefix, unmask
 from ubefilter.message.mail import Mail
 
 
@@ -241,3 +242,25 @@ def test_a_byte_order_mark_outranks_the_label(label, codec):
     head = f"Content-Type: text/plain; charset={label}\nContent-Transfer-Encoding: base64\n\n"
     body = base64.b64encode("\ufeffCheap pills".encode(codec))
     assert read(head.encode() + body).content.text == "Cheap pills"
+
+
+def test_a_host_counts_however_late_it_stands_in_its_field():
+    long = "a" * 200
+    traits = shape(
+        read(
+            f"From: {long} <desk@mail.web.de>\nMessage-Id: <{long}@web.de>\n"
+            f"DKIM-Signature: v=1; z=d=other.example; h={long};\n d = web.de; s=a\n\nText"
+        ).content
+    )
+    assert {"signature-at-sender", "message-id-at-sender", "sender-tld-de"} <= set(traits)
+
+
+@given(
+    st.lists(
+        st.sampled_from(["é", "ра", "да", " ", "\u200b" * 9, "\xa8" * 9, "\n" * 700, "a" * 90])
+    ).map("".join),
+    st.integers(1, 300),
+)
+def test_reading_in_chunks_gives_what_reading_at_once_does(text, length):
+    text = text.replace("\n", " ")
+    assert normalised_prefix(text, length) == " ".join(unmask(text).split())[:length]

@@ -40,7 +40,8 @@ class Libraries:
         earlier = sys.gettrace()
         try:
             sys.settrace(watch)
-            return read()
+            # A generator has its own exception state, which a stop inside `except` leaves dirty.
+            return next(each() for each in [read])
         except (Exception, _OutOfTime):
             return None
         finally:

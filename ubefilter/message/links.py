@@ -43,7 +43,7 @@ def _target(rest: str) -> str:
     after = rest[len(link) :]
     if link.startswith(("http:", "https:")):
         # Proofpoint's third form and Check Point's set the link between underscores.
-        return link.partition("__")[0] + after
+        return link.partition("__")[0] + after.removeprefix(";")
     encoded = link.partition("&")[0]
     if encoded.startswith(("http-", "https-")):
         encoded = encoded.translate(_PROOFPOINT)

@@ -39,6 +39,7 @@ from ubefilter.message.text_parts import (
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 
 MAX_VALUE_BYTES = 2000
+MAX_HEAD_BYTES = 256 * 1024
 MAX_SUBJECT_BYTES = 32 * 1024
 # Each level of nesting searches its bytes again for its own boundary.
 MAX_SEARCHED_BYTES = 200 * 1024 * 1024
@@ -73,6 +74,8 @@ class Message:
     """That of the first text part, which raw 8-bit header values usually share."""
     texts: list[TextPart]
     attachments: list[Attachment]
+    head: bytes
+    """The header as it came, but with LF line ends and cut to a limit."""
 
     @cached_property
     def pages(self) -> list[Page]:
@@ -100,7 +103,10 @@ def parse_message(raw: bytes, limits: Limits, *, is_stored: bool = False) -> Mes
     reader = _Reader(limits)
     raw = _with_lf(raw[: limits.message_bytes])
     fields = reader.read(raw, 0, len(raw), depth=0)
-    message = Message(as_they_arrived(fields) if is_stored else fields, "", [], reader.attachments)
+    head = raw[: header_end(raw, 0, MAX_HEAD_BYTES)]
+    message = Message(
+        as_they_arrived(fields) if is_stored else fields, "", [], reader.attachments, head
+    )
     spans = reader.spans + reader.put_off
     has_calendar = any(span.media_type == "text/calendar" for span in spans)
     subject = message.header(b"subject")[:MAX_VALUE_BYTES] if has_calendar else ""
