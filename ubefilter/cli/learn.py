@@ -5,8 +5,9 @@ import sys
 
 from ubefilter.config.site import load_config
 from ubefilter.errors import UbefilterError
+from ubefilter.mailboxes.roles import folder_names
 from ubefilter.mailboxes.tally import Tally
-from ubefilter.state.memory.change import Label
+from ubefilter.state.memory.change import Label, checked_user
 from ubefilter.state.memory.sources import STDIN, messages_to_learn
 from ubefilter.state.memory.store import Outcome, record
 
@@ -21,6 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     labels = parser.add_mutually_exclusive_group(required=True)
     for label, text in _HELP.items():
         labels.add_argument(f"--{label}", nargs="*", action="extend", metavar="PATH", help=text)
+    parser.add_argument(
+        "--user", metavar="ADDRESS", help="who says so; their later mail of this kind follows it"
+    )
     parser.add_argument(
         "--unwrap", action="store_true", help="take the messages attached to these instead"
     )
@@ -38,9 +42,10 @@ def run(args: argparse.Namespace) -> int:
     if "" in names:
         raise UbefilterError("a path is empty. Name a message, an mbox or a folder of mail.")
     names = names or [STDIN]
-    tally = Tally()
-    messages = messages_to_learn(names, sys.stdin.buffer, label, args.unwrap, tally)
-    outcomes = record(config, label, messages)
+    user = "" if args.user is None else checked_user(args.user)
+    tally, folders = Tally(), folder_names(config)
+    messages = messages_to_learn(names, sys.stdin.buffer, label, args.unwrap, folders, tally)
+    outcomes = record(config, label, messages, user)
     for line in tally.lines():
         print(line, file=sys.stderr)
     if not outcomes:

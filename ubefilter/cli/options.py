@@ -18,6 +18,7 @@ _COST_FLAGS = {
     "spam_rate": ("P", "share of spam in incoming mail, 0 to 1 (default: the training mail's)"),
     "max_fp_rate": ("F", "in place of a cost ratio: tag at most this share of good mail"),
 }
+_TRAINING_FLAGS = ("recipe", "jobs", "scheduler", "since", "max_ham", "max_spam")
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -46,11 +47,29 @@ def add_mailboxes(parser: argparse.ArgumentParser) -> None:
 
 
 def add_training(parser: argparse.ArgumentParser) -> None:
+    _add_choice_of_mail(parser)
     parser.add_argument("--recipe", type=Path, metavar="FILE", help="what to compare (TOML)")
     parser.add_argument("--jobs", type=int, metavar="N", help="processes (default: one a core)")
     parser.add_argument(
         "--scheduler", metavar="ADDRESS", help="compare on this Dask cluster (tcp://HOST:PORT)"
     )
+
+
+def _add_choice_of_mail(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--since", metavar="WHEN", help="leave out mail from before this date or age (2y, 90d)"
+    )
+    parser.add_argument(
+        "--exclude",
+        action="append",
+        metavar="PATTERN",
+        help="leave out the folders of this name or path; repeatable",
+    )
+    defaults = TrainingSettings()
+    for flag, default in (("--max-ham", defaults.max_ham), ("--max-spam", defaults.max_spam)):
+        parser.add_argument(
+            flag, type=int, metavar="N", help=f"train on at most so many (default: {default})"
+        )
 
 
 def pinned_note(model: Path) -> str:
@@ -64,7 +83,8 @@ def configure(args: argparse.Namespace) -> Config:
     config = load_config(args.config)
     given = {key: value for key, value in vars(args).items() if value is not None}
     training: dict[str, Any] = {key: tuple(given[key]) for key in ("ham", "spam") if key in given}
-    training |= {key: given[key] for key in ("recipe", "jobs", "scheduler") if key in given}
+    training |= {key: given[key] for key in _TRAINING_FLAGS if key in given}
+    training["exclude"] = (*config.training.exclude, *given.get("exclude", ()))
     try:
         costs = Costs(**{key: given[key] for key in _COST_FLAGS if key in given})
         return replace(

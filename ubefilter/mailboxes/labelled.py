@@ -1,22 +1,29 @@
 """The mail to train or evaluate on: each distinct message once, under one label."""
 
-import glob
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
+import msgspec
+
+from ubefilter.config.site import Config
+from ubefilter.config.training import TrainingSettings
 from ubefilter.errors import UbefilterError
 from ubefilter.mailboxes.arrival import arrival
+from ubefilter.mailboxes.facts import header_facts
+from ubefilter.mailboxes.folders import Exclusion, is_named_as_message
 from ubefilter.mailboxes.identity import identity
-from ubefilter.mailboxes.roles import Role, folder_roles
-from ubefilter.mailboxes.storage import StoredMessage, read_path
+from ubefilter.mailboxes.named import COMMON_NAMES, LABELS, LabelledPaths, NamedPath
+from ubefilter.mailboxes.owners import owner_of
+from ubefilter.mailboxes.roles import FolderNames, folder_names
+from ubefilter.mailboxes.selection import is_since, newest_arrival, select, spam_rate
+from ubefilter.mailboxes.storage import StoredMessage
 from ubefilter.mailboxes.tally import Tally, printable
 
 MAX_CONFLICTS_LISTED = 20
-
-_LABELS = {False: "ham", True: "spam"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,84 +46,34 @@ class LabelledMessage:
     arrived: float | None
 
 
-class LabelledPaths:
-    """The paths named as ham and as spam, and which of the mail inside them each one labels."""
+class _Met(msgspec.Struct, gc=False):
+    """What the first reading keeps of a message, which may be one of a million."""
 
-    def __init__(self, ham: Iterable[Path], spam: Iterable[Path]) -> None:
-        self._named: dict[str, tuple[Path, bool]] = {}
-        for is_spam, paths in ((False, ham), (True, spam)):
-            for pattern in paths:
-                for path in _matches(pattern):
-                    self._add(path, is_spam)
-        # Longest first, so that a subfolder goes to the nearest folder that is named.
-        for real in sorted(self._named, key=len, reverse=True):
-            self._add_subfolders(Path(real), self._named[real][1])
-
-    def paths(self, is_spam: bool) -> list[Path]:
-        return [path for path, label in self._named.values() if label == is_spam]
-
-    def read(self, path: Path, is_spam: bool, tally: Tally) -> Iterator[StoredMessage]:
-        def exclude(inner: str) -> bool:
-            if os.path.realpath(inner) in self._named:
-                return True
-            reason = _unlabelled(inner.rpartition(os.sep)[2], is_spam)
-            if reason:
-                tally.note(f"skipped, {reason}", inner)
-            return bool(reason)
-
-        for message in read_path(path, tally, exclude):
-            if message.raw and not message.raw.isspace():
-                yield message
-            else:
-                tally.note("skipped, empty file", message.source)
-
-    def _add(self, path: Path, is_spam: bool) -> None:
-        try:
-            path.stat()
-        except OSError as error:
-            raise UbefilterError(
-                f"cannot read the {_LABELS[is_spam]} in {path}: {error.strerror}."
-            ) from error
-        if self._named.setdefault(os.path.realpath(path), (path, is_spam))[1] != is_spam:
-            raise UbefilterError(f"{path} is named as both ham and spam. Name it once.")
-
-    def _add_subfolders(self, folder: Path, is_spam: bool) -> None:
-        """Maildir++ keeps the subfolder `.Junk.Old` beside `.Junk`, not inside it."""
-        if not folder.name.startswith(".") or not os.path.exists(folder.parent / "cur"):  # noqa: PTH110
-            return
-        for sibling in sorted(folder.parent.glob(".*")):
-            below = sibling.name.removeprefix(folder.name)
-            is_below = below != sibling.name and below.startswith(".") and sibling.is_dir()
-            if is_below and not _unlabelled(below, is_spam):
-                self._named.setdefault(os.path.realpath(sibling), (sibling, is_spam))
-
-
-def _matches(pattern: Path) -> list[Path]:
-    """With `*`, one path names every user's Junk. One that matches nothing stays, to be refused."""
-    if "*" not in str(pattern) or os.path.lexists(pattern):
-        return [pattern]
-    only_stars = "*".join(map(glob.escape, str(pattern).split("*")))
-    return sorted(map(Path, glob.glob(only_stars))) or [pattern]  # noqa: PTH207
-
-
-def _unlabelled(name: str, is_spam: bool) -> str | None:
-    """Why a file or folder does not take the label of the path that it lies in."""
-    if "T" in name.partition(":2,")[2]:
-        return "marked as deleted"
-    roles = folder_roles(name) - ({Role.JUNK} if is_spam else set())
-    return f"{min(roles)} folder that was not named" if roles else None
+    identity: bytes
+    is_spam: bool
+    arrived: float | None
+    owner: str
+    sender: int
+    source: str
+    is_deliberate: bool = False
 
 
 class LabelledMail:
-    """Iterate for the ham, the spam, and then corrected messages that no folder holds."""
+    """Iterate for the ham, the spam, and then corrected messages that no folder holds.
+
+    With `choice`, only the mail that those settings choose for training.
+    """
 
     def __init__(
         self,
         ham_paths: Sequence[Path],
         spam_paths: Sequence[Path],
         corrections: Iterable[Correction] = (),
+        names: FolderNames = COMMON_NAMES,
+        choice: TrainingSettings | None = None,
     ) -> None:
-        self._paths = LabelledPaths(ham_paths, spam_paths)
+        self._paths = LabelledPaths(ham_paths, spam_paths, names, choice.exclude if choice else ())
+        self._choice = choice
         # They are read twice, so that only their labels need stay in memory.
         self._corrections = list(corrections) if isinstance(corrections, Iterator) else corrections
         self._piped: dict[Path, list[StoredMessage]] = {}
@@ -124,10 +81,13 @@ class LabelledMail:
 
     def _reset(self) -> None:
         self._tally = Tally()
-        self._read: Counter[Path] = Counter()
+        self._read: Counter[tuple[bool, Path]] = Counter()
         self._kept: Counter[bool] = Counter()
         self._corrected = 0
         self._conflicts: dict[bytes, tuple[str, str]] = {}
+        self._notes: list[str] = []
+        self.spam_rate: float | None = None
+        """That of all the mail, if the last iteration gave only a sample of it."""
 
     def __iter__(self) -> Iterator[LabelledMessage]:
         self._reset()
@@ -139,82 +99,131 @@ class LabelledMail:
     def _distinct(self) -> Iterator[LabelledMessage]:
         by_age = sorted((c.learned, c.identity, c.is_spam) for c in self._corrections)
         corrected = {key: is_spam for _, key, is_spam in by_age}
-        # A first pass over the spam finds the conflicts without holding any mail.
-        in_spam = {identity(m.raw): m.source for _, m in self._messages(True, Tally())}
-        seen: set[bytes] = set()
-        for is_spam in (False, True):
-            for path, message in self._messages(is_spam, self._tally):
-                self._read[path] += 1
-                key = identity(message.raw)
-                if key in self._conflicts:
-                    continue
-                if key in seen:
-                    self._tally.note("duplicates, counted once", message.source)
-                elif not is_spam and key in in_spam and key not in corrected:
-                    self._conflicts[key] = (message.source, in_spam[key])
-                else:
-                    seen.add(key)
-                    label, when = corrected.get(key, is_spam), arrival(message)
-                    yield LabelledMessage(
-                        message.source, message.raw, label, key, key in corrected, when
-                    )
+        # A first reading finds the conflicts and makes the choice without holding any mail.
+        wanted = {each.identity: each for each in self._choose(self._survey(corrected))}
+        # A Maildir's file may be renamed meanwhile, but keeps the start of its name.
+        files = {_lasting_name(each.source) for each in wanted.values()}
+        unfiled = corrected.keys() - wanted.keys()
+
+        def is_unwanted(path: str) -> bool:
+            return is_named_as_message(path) and _lasting_name(path) not in files
+
+        for _, message in self._messages(Tally(), is_unwanted):
+            if met := wanted.pop(key := identity(message.raw), None):
+                yield LabelledMessage(
+                    message.source, message.raw, met.is_spam, key, key in corrected, met.arrived
+                )
         for correction in self._corrections:
-            key = correction.identity
-            if key in corrected and key not in seen:
-                seen.add(key)
+            if (key := correction.identity) in unfiled:
+                unfiled.remove(key)
                 message = StoredMessage(f"correction:{key.hex()[:12]}", correction.raw)
                 when = arrival(message)
                 yield LabelledMessage(message.source, message.raw, corrected[key], key, True, when)
 
-    def _messages(self, is_spam: bool, tally: Tally) -> Iterator[tuple[Path, StoredMessage]]:
-        for path in self._paths.paths(is_spam):
-            messages: Iterable[StoredMessage] = self._paths.read(path, is_spam, tally)
-            if path.is_fifo():
+    def _survey(self, corrected: dict[bytes, bool]) -> list[_Met]:
+        met: dict[bytes, _Met] = {}
+        owners: dict[str, str] = {}
+        for named, message in self._messages(self._tally):
+            self._read[named.is_spam, named.pattern] += 1
+            key, source = identity(message.raw), message.source
+            if key in self._conflicts:
+                continue
+            if (first := met.get(key)) is None:
+                is_file = is_named_as_message(source) or os.path.isfile(source)  # noqa: PTH113
+                folder = source.rpartition(os.sep if is_file else ":")[0]
+                if folder not in owners:
+                    owners[folder] = owner_of(folder, named.pattern)
+                facts, label = header_facts(message), corrected.get(key, named.is_spam)
+                met[key] = _Met(
+                    key, label, facts.arrived, owners[folder], facts.sender, source, key in corrected
+                )
+            elif first.is_spam == named.is_spam or key in corrected:
+                self._tally.note("duplicates, counted once", source)
+            else:
+                self._conflicts[key] = (met.pop(key).source, source)
+        return list(met.values())
+
+    def _choose(self, met: list[_Met]) -> list[_Met]:
+        if self._choice is None:
+            return met
+        selection = select(met, self._choice)
+        self._notes = selection.notes
+        if selection.is_sample:
+            earliest = self._choice.earliest(newest_arrival(each.arrived for each in met))
+            met = [each for each in met if is_since(each.arrived, earliest)]
+            self.spam_rate = spam_rate([m.arrived for m in met], [m.is_spam for m in met])
+        return selection.chosen
+
+    def _messages(
+        self, tally: Tally, unwanted: Exclusion | None = None
+    ) -> Iterator[tuple[NamedPath, StoredMessage]]:
+        for named in (*self._paths.paths(False), *self._paths.paths(True)):
+            messages: Iterable[StoredMessage] = self._paths.read(named, tally, unwanted=unwanted)
+            if named.path.is_fifo():
                 # A pipe can be read only once.
-                if path not in self._piped:
-                    self._piped[path] = list(messages)
-                messages = self._piped[path]
+                if named.path not in self._piped:
+                    self._piped[named.path] = list(messages)
+                messages = self._piped[named.path]
             for message in messages:
-                yield path, message
+                yield named, message
 
     def summary(self) -> list[str]:
         """What the last iteration read, skipped and left out."""
         lines = [
-            f"{_LABELS[is_spam]}: read {_messages(self._read[path])} from {printable(str(path))}"
-            for is_spam in (False, True)
-            for path in self._paths.paths(is_spam)
+            f"{LABELS[is_spam]}: read {in_messages(self._read[is_spam, pattern])}"
+            f" from {printable(str(pattern))}"
+            for is_spam, patterns in self._paths.patterns.items()
+            for pattern in patterns
         ]
         lines += self._tally.lines()
-        if self._conflicts:
-            lines.append(f"left out, labelled both ham and spam: {len(self._conflicts):,}")
-            listed = list(self._conflicts.values())[:MAX_CONFLICTS_LISTED]
-            lines += [f"  {printable(ham)} is also {printable(spam)}" for ham, spam in listed]
-            if len(self._conflicts) > len(listed):
-                lines.append(f"  and {len(self._conflicts) - len(listed):,} more")
+        lines += conflict_lines(len(self._conflicts), self._conflicts.values())
+        lines += self._notes
         if self._corrected:
             lines.append(f"labelled by corrections: {self._corrected:,}")
         return [*lines, f"using {self._kept[False]:,} ham and {self._kept[True]:,} spam"]
 
     def require(self, minimum: int, purpose: str) -> None:
         """Refuse if the last iteration gave too few of a class for `purpose` ("training")."""
-        for is_spam, label in _LABELS.items():
+        for is_spam, label in LABELS.items():
             if self._kept[is_spam] >= minimum:
                 continue
-            paths, kept = self._paths.paths(is_spam), self._kept[is_spam]
+            paths, kept = self._paths.patterns[is_spam], self._kept[is_spam]
             needs = f"{purpose} needs at least {minimum:,} {label}"
             if not paths:
                 raise UbefilterError(
                     f"no {label} folder is named; {needs}.\nName one with --{label}."
                 )
             holds = f"{', '.join(map(str, paths))} {'holds' if len(paths) == 1 else 'hold'}"
-            read = sum(self._read[path] for path in paths)
-            usable = (
-                "" if read == kept else f", {kept:,} after duplicates, conflicts and corrections"
-            )
-            raise UbefilterError(
-                f"{holds} {_messages(read)}{usable}; {needs}.\nAdd another folder with --{label}."
-            )
+            read = sum(self._read[is_spam, path] for path in paths)
+            usable = "" if read == kept else f", {kept:,} after those that were left out"
+            # The reason for a skip may hold the way out, as it does for encrypted mail.
+            lines = [
+                f"{holds} {in_messages(read)}{usable}; {needs}.",
+                f"Add another folder with --{label}.",
+                *self._tally.lines(),
+                *self._notes,
+            ]
+            raise UbefilterError("\n".join(lines))
 
 
-def _messages(count: int) -> str:
+def training_mail(config: Config) -> LabelledMail:
+    """The mail that the settings under [training] name and choose."""
+    settings = config.training
+    return LabelledMail(settings.ham, settings.spam, names=folder_names(config), choice=settings)
+
+
+def conflict_lines(count: int, sources: Iterable[tuple[str, str]]) -> list[str]:
+    if not count:
+        return []
+    listed = list(islice(sources, MAX_CONFLICTS_LISTED))
+    lines = [f"left out, labelled both ham and spam: {count:,}"]
+    lines += [f"  {printable(ham)} is also {printable(spam)}" for ham, spam in listed]
+    return lines + [f"  and {count - len(listed):,} more"] * (count > len(listed))
+
+
+def in_messages(count: int) -> str:
     return f"{count:,} message{'' if count == 1 else 's'}"
+
+
+def _lasting_name(path: str) -> str:
+    return path.rpartition(os.sep)[2].partition(":")[0]

@@ -1,15 +1,307 @@
-"""The configured mailboxes and the corrections, less the mail that only our own verdict labels."""
+"""The site's mail as retraining sees it: remembered, brought up to date, and chosen from."""
 
+import math
+import os
 import re
-from collections.abc import Container, Iterator
+import sys
+import time
+from array import array
+from collections import Counter
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec.structs import replace
 
 from ubefilter.config.site import Config
 from ubefilter.errors import UbefilterError
+from ubefilter.features.settings import FeatureSettings
+from ubefilter.features.vector import Vector
+from ubefilter.mailboxes import selection
+from ubefilter.mailboxes.facts import Facts, header_facts
 from ubefilter.mailboxes.labelled import LabelledMail, LabelledMessage
+from ubefilter.mailboxes.named import LabelledPaths
+from ubefilter.mailboxes.roles import folder_names
+from ubefilter.mailboxes.storage import StoredMessage
+from ubefilter.mailboxes.tally import Tally
 from ubefilter.message.headers import decode_value, split_message
+from ubefilter.policy.headers import recorded_verdict
 from ubefilter.retraining.labels import Labels, key
-from ubefilter.state.memory.store import read_corrections
+from ubefilter.senders import history
+from ubefilter.senders.standing import Standing
+from ubefilter.state.keyed_tables import SECRET_BYTES, SECRET_NAME, Secret, site_secret, table_path
+from ubefilter.state.memory import contents, records, retention
+from ubefilter.state.memory.database import Database
+from ubefilter.state.memory.drop import DROP_FOLDER, WAKE, waiting
+from ubefilter.state.memory.reading import Reader
+from ubefilter.state.memory.records import ALL, Origin, Record
+from ubefilter.state.memory.scan import Scan
+from ubefilter.state.memory.settle import MARK, RETRACTED
+from ubefilter.state.memory.store import has_store, open_store, read_corrections, take_in_drops
+from ubefilter.state.memory.summary import summary_lines
+
+if TYPE_CHECKING:
+    from ubefilter.trainer.corpus import Row
+
+PROGRESS_SECONDS = 5
+MAX_BATCHES_WITHOUT_WORKERS = 3
+"""Starting the workers takes about as long."""
+
+T = TypeVar("T")
+
+
+def take_in(config: Config) -> None:
+    """Empty the drop folder, as every quick run must, even one that does nothing else."""
+    with suppress(OSError):
+        (config.state_dir / DROP_FOLDER / WAKE).unlink()
+    if has_store(config.state_dir):
+        with open_store(config) as database:
+            take_in_drops(database, config)
+
+
+@contextmanager
+def open_mail(config: Config, dry_run: bool = False) -> Iterator["RememberedMail"]:
+    """With `dry_run`, nothing in the state directory changes."""
+    with open_store(config, dry_run) as database:
+        yield RememberedMail(config, database, dry_run)
+
+
+class RememberedMail:
+    def __init__(self, config: Config, database: Database, dry_run: bool) -> None:
+        self._config = config
+        self._database = database
+        self._dry_run = dry_run
+        self._paths = LabelledPaths((), ())
+        self._tally = Tally()
+        self._notes: list[str] = []
+        self._mark = 0
+        self._last_progress = time.monotonic()
+        self.is_complete = True
+        """False if the last refresh stopped at its limit."""
+
+    def refresh(self, full: bool = False, limit: int | None = None) -> None:
+        """Take in corrections, and read at most `limit` new messages, Junk first.
+
+        A full refresh trusts no folder's times, and so can tell all that was skipped.
+        """
+        config, database = self._config, self._database
+        take_in_drops(database, config, self._dry_run)
+        settings, names = config.training, folder_names(config)
+        self._paths = LabelledPaths(
+            settings.ham, settings.spam, names, settings.exclude, await_junk=True
+        )
+        secret = self._secret()
+        keeps_spam = bool(config.corrections.spam_keep_days and config.corrections.spam_megabytes)
+        scan = Scan(
+            database,
+            self._paths,
+            Reader(names, partial(_facts, secret), partial(_sent_keys, secret), keeps_spam),
+            self._run,
+            config.corrections,
+            lambda count: self._progress(f"Reading new mail: {count:,} messages so far"),
+            full,
+            math.inf if limit is None else limit,
+        )
+        self.is_complete, self._tally = scan.update(), scan.tally
+        if full:
+            retention.expire_vectors(database, 2 * (settings.max_ham + settings.max_spam))
+        if not self._dry_run:
+            publish_senders(database, config)
+        self._mark = self.mark()
+
+    def has_pending(self) -> bool:
+        """Whether a correction has come since the last refresh."""
+        handed_in = not self._dry_run and waiting(self._config.state_dir / DROP_FOLDER)
+        return bool(handed_in) or self.mark() != self._mark
+
+    def mark(self) -> int:
+        """It grows whenever a message's label or origin changes."""
+        return self._database.get(MARK)
+
+    def retracted_since(self, mark: int) -> bool:
+        """Whether a correction was forgotten or has expired, or a user was erased."""
+        return self._database.get(RETRACTED) > mark
+
+    def doubt(self, mark: int | None) -> None:
+        """Spam that was labelled after `mark` is not kept once it is deleted. None ends that."""
+        first = 0 if mark is None else mark + 1
+        if self._database.get(retention.DOUBTED_FROM) != first:
+            self._database.put(retention.DOUBTED_FROM, first)
+
+    def changed_since(
+        self, mark: int, origins: Collection[Origin] = ALL, limit: int = sys.maxsize
+    ) -> list[Record]:
+        """The latest change first."""
+        return self._checked(records.changed_since(self._database, mark, origins, limit))
+
+    def newest(self, is_spam: bool, limit: int, origins: Collection[Origin] = ALL) -> list[Record]:
+        """The latest arrival first."""
+        return self._checked(records.newest(self._database, is_spam, origins, limit))
+
+    def resembling(self, examples: Sequence[Record], limit: int) -> list[Record]:
+        """Other mail of either class: from their senders, then the nearest in text.
+
+        Texts are compared among the mail that has been parsed, so ask for their vectors first.
+        """
+        database, senders = self._database, dict.fromkeys(each.sender for each in examples)
+        share = max(limit // (4 * len(senders) or 1), 1)
+        found = [
+            record
+            for sender in senders
+            for is_spam in (False, True)
+            for record in records.from_sender(database, sender, is_spam, share + 1)
+        ]
+        own = {each.identity for each in examples}
+        query = "SELECT sketch FROM vectors WHERE identity = ? LIMIT 1"
+        sketches = [each for key in own for each in database.column(bytes, query, key)]
+        found += records.records_of(database, contents.nearest(database, sketches, limit + len(own)))
+        others = {each.identity: each for each in found if each.identity not in own}
+        return self._checked(list(others.values()))[:limit]
+
+    def counts(self, since: float | None = None) -> Counter[tuple[bool, Origin]]:
+        """By whether it is spam, and why."""
+        return records.counts(self._database, since)
+
+    def spam_rate(self) -> float | None:
+        """Of all remembered mail in the period that holds both classes."""
+        earliest = self._earliest()
+        rows = self._database.rows(
+            tuple[float | None, bool],
+            "SELECT arrived, is_spam FROM messages WHERE is_spam IS NOT NULL"
+            " AND coalesce(arrived >= ?, 1)",
+            earliest,
+        )
+        return selection.spam_rate([row[0] for row in rows], [row[1] for row in rows])
+
+    def choose(self, origins: Collection[Origin] = ALL) -> list[Record]:
+        """The mail for a full run: the ham and then the spam, each in the order of arrival."""
+        offered = records.every_record(self._database, origins)
+        chosen = selection.select(offered, self._config.training, self._newest_arrival())
+        self._notes = chosen.notes
+        chosen.chosen.sort(key=lambda each: (each.is_spam, records.by_arrival(each)))
+        return records.with_disputes(self._database, chosen.chosen)
+
+    def vectors(
+        self, wanted: Sequence[Record], features: FeatureSettings
+    ) -> Iterator[tuple[Record, Vector]]:
+        """In their order, but without good mail that was deleted before it could be parsed."""
+        return ((record, vector) for record, _, vector in self._parsed(wanted, features))
+
+    def rows(
+        self,
+        wanted: Sequence[Record],
+        features: FeatureSettings,
+        weight: Callable[[Record], float] = lambda _: 1.0,
+    ) -> Iterator["Row"]:
+        """The same, for `build_corpus`."""
+        from ubefilter.trainer.corpus import Entry, Row
+
+        for record, subject, vector in self._parsed(wanted, features):
+            is_corrected = record.origin is Origin.CORRECTION
+            entry = Entry(
+                self.source(record), subject, record.identity, record.arrived, is_corrected
+            )
+            yield Row(entry, record.is_spam, vector, weight(record))
+
+    def messages(self, wanted: Sequence[Record]) -> Iterator[LabelledMessage]:
+        """In any order."""
+        by_identity = {each.identity: each for each in wanted}
+        for identity, raw in contents.texts(self._database, by_identity):
+            record = by_identity[identity]
+            is_corrected = record.origin is Origin.CORRECTION
+            yield LabelledMessage(
+                self.source(record), raw, record.is_spam, identity, is_corrected, record.arrived
+            )
+
+    def source(self, record: Record) -> str:
+        return contents.source_of(self._database, record.identity)
+
+    def summary(self) -> list[str]:
+        """What the folders hold, what was skipped, and what the last choice left out."""
+        return summary_lines(self._database, self._paths, self._tally) + self._notes
+
+    def _parsed(
+        self, wanted: Sequence[Record], features: FeatureSettings
+    ) -> Iterator[tuple[Record, str, Vector]]:
+        by_identity = {each.identity: each for each in wanted}
+        cache = contents.VectorCache(self._database, features, self._config.limits)
+        for identity, subject, vector in cache.read(
+            list(by_identity),
+            self._run,
+            lambda done, total: self._progress(f"Parsing mail: {done:,} of {total:,} messages"),
+        ):
+            yield by_identity[identity], subject, vector
+
+    def _checked(self, found: list[Record]) -> list[Record]:
+        earliest = self._earliest()
+        found = [e for e in found if e.is_deliberate or selection.is_since(e.arrived, earliest)]
+        return records.with_disputes(self._database, found)
+
+    def _earliest(self) -> float | None:
+        settings = self._config.training
+        return None if settings.since is None else settings.earliest(self._newest_arrival())
+
+    def _newest_arrival(self) -> float:
+        return selection.newest_arrival(records.latest_arrivals(self._database))
+
+    def _secret(self) -> Secret:
+        state_dir = self._config.state_dir
+        if self._dry_run and not (state_dir / SECRET_NAME).exists():
+            return Secret(os.urandom(SECRET_BYTES))
+        secret = site_secret(state_dir)
+        retention.require_secret(self._database, secret.fingerprint)
+        return secret
+
+    def _run(self, function: Callable[..., T], arguments: list[tuple[Any, ...]]) -> Iterable[T]:
+        jobs = self._config.training.jobs
+        if jobs == 1 or len(arguments) <= MAX_BATCHES_WITHOUT_WORKERS:
+            return (function(*each) for each in arguments)
+        from ubefilter.trainer.workers import Workers
+
+        return Workers(jobs).run(function, arguments)
+
+    def _progress(self, text: str) -> None:
+        if time.monotonic() - self._last_progress >= PROGRESS_SECONDS:
+            self._last_progress = time.monotonic()
+            print(text, file=sys.stderr, flush=True)
+
+
+def publish_senders(database: Database, config: Config) -> None:
+    """Tell the daemons whom users wrote to and who has sent what, if any of that has changed."""
+    version = database.get(MARK) + database.get(retention.SENT)
+    if version == database.get("published") and (
+        not version or table_path(config.state_dir, history.TABLE).exists()
+    ):
+        return
+    query = "SELECT sent_keys FROM copies WHERE sent_keys IS NOT NULL"
+    sent = array("q", b"".join(database.column(bytes, query)))
+    seen = database.rows(
+        history.Seen,
+        "SELECT standing, verified, is_spam, origin NOT IN (?, ?), count(*) FROM messages"
+        " WHERE standing IS NOT NULL AND is_spam IS NOT NULL GROUP BY 1, 2, 3, 4",
+        *(int(Origin.FLAGGED), int(Origin.UNREAD)),
+    )
+    history.publish(config.state_dir, site_secret(config.state_dir), sent, seen)
+    database.put("published", version)
+
+
+def _facts(secret: Secret, message: StoredMessage) -> Facts:
+    facts = header_facts(message)
+    if (verdict := recorded_verdict(message.raw)) is None:
+        return facts
+    # In shadow mode another filter placed it, so its folder is not our own word.
+    facts = replace(facts, was_flagged=None if verdict.shadow else verdict.is_spam)
+    if verdict.standing is Standing.UNKNOWN:
+        return facts
+    standing, verified = history.sighting(message.raw, secret)
+    return replace(facts, standing=standing, verified=verified)
+
+
+def _sent_keys(secret: Secret, raw: bytes) -> bytes:
+    return array("q", history.sent_keys(raw, secret)).tobytes()
+
 
 _OUR_STATUS = re.compile(rb"\s*(Yes|No),\s+score=.*\smodel=[0-9a-f]{12}\s*", re.DOTALL)
 _UNREAD_IN_MAILDIR = re.compile(r"(?:^|/)(?:new/[^/:]+|(?:new|cur)/[^/]+:2,[^S/]*)$")

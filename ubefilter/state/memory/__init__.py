@@ -1,1 +1,1 @@
-"""Messages whose label the site's users have corrected."""
+"""The site's memory: the mail that was read, how each message got its label, and corrections."""

@@ -1,62 +1,110 @@
-"""The SQLite file that holds corrections: its format, its transactions and its faults."""
+"""The SQLite file that holds the site's memory: its connections, transactions and faults."""
 
 import os
 import sqlite3
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TypeVar
+
+import msgspec
 
 from ubefilter.errors import UbefilterError
 from ubefilter.state.directory import open_owned
 
-FORMAT = 1
-APPLICATION_ID = int.from_bytes(b"ubec")
+STORE = "corrections.sqlite"
 BUSY_SECONDS = 120
 
-_SCHEMA = (
-    # `sequence` is the order of learning, which holds even if the clock is set back.
-    """CREATE TABLE corrections (
-        sequence INTEGER PRIMARY KEY AUTOINCREMENT,
-        identity BLOB NOT NULL UNIQUE,
-        is_spam INTEGER NOT NULL,
-        learned REAL NOT NULL,
-        size INTEGER NOT NULL,
-        raw BLOB NOT NULL
-    )""",
-    # Lets the retention limits be checked without reading any mail.
-    "CREATE INDEX by_age ON corrections (learned, size)",
-    f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT}",
-)
+_FETCH_ROWS = 1000
+
+T = TypeVar("T")
+
+
+class Database:
+    """SQLite takes any value in any column, so every row is checked as it is read."""
+
+    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
+        self.connection = connection
+        self.path = path
+
+    def run(self, statement: str, *values: object) -> int:
+        """The number of rows that it changed."""
+        return self.connection.execute(statement, values).rowcount
+
+    def run_each(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        self.connection.executemany(statement, rows)
+
+    def rows(self, kind: type[T], query: str, *values: object) -> list[T]:
+        """All at once: a cursor that stayed open would lock every writer out."""
+        cursor = self.connection.execute(query, values)
+        found: list[T] = []
+        while rows := cursor.fetchmany(_FETCH_ROWS):
+            try:
+                # Not strict, since SQLite has 0 and 1 for false and true.
+                found += msgspec.convert(rows, list[kind], strict=False, builtin_types=(bytes,))  # type: ignore[valid-type]
+            except msgspec.ValidationError as error:
+                raise sqlite3.DatabaseError(f"a row holds the wrong type: {error}") from error
+        return found
+
+    def column(self, kind: type[T], query: str, *values: object) -> list[T]:
+        return [value for (value,) in self.rows(tuple[kind], query, *values)]  # type: ignore[valid-type]
+
+    def number(self, query: str, *values: object) -> int:
+        """0 if there is no row, or if it holds NULL."""
+        found = self.rows(tuple[int | None], query, *values)
+        return (found[0][0] or 0) if found else 0
+
+    def get(self, name: str) -> int:
+        return self.number("SELECT value FROM counters WHERE name = ?", name)
+
+    def put(self, name: str, value: int) -> None:
+        self.run("INSERT OR REPLACE INTO counters VALUES (?, ?)", name, value)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        # IMMEDIATE waits its turn; a reader that turns writer midway would be refused at once.
+        self.run("BEGIN IMMEDIATE")
+        with self.connection:
+            yield
 
 
 @contextmanager
-def connect(path: Path) -> Iterator[sqlite3.Connection]:
-    """The store, made if it is missing. Any fault inside the block becomes a clear error."""
+def connect(path: Path) -> Iterator[Database]:
+    """The file, made if it is missing. Any fault of SQLite's in the block becomes a clear error."""
     try:
         _create(path)
-        with closing(sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)) as database:
-            # A forgotten message must not linger in the file's free pages.
-            database.execute("PRAGMA secure_delete = ON")
-            if not _is_ready(database, path):
-                _lay_out(database, path)
-            yield database
-    except sqlite3.Error as error:
-        raise UbefilterError(_explain(error, path)) from error
     except OSError as error:
-        raise UbefilterError(
-            f"cannot open {error.filename or path}: {error.strerror}.\n"
-            "The service's user must own the state directory and all that is in it."
-        ) from error
+        raise cannot_open(error, path) from error
+    with _explained(path), closing(_connection(path)) as connection:
+        # A forgotten message must not linger in the file's free pages.
+        connection.execute("PRAGMA secure_delete = ON")
+        # The journal stays as an empty file, so that systemd can hide it from the daemons.
+        connection.execute("PRAGMA journal_mode = TRUNCATE")
+        yield Database(connection, path)
 
 
 @contextmanager
-def transaction(database: sqlite3.Connection) -> Iterator[None]:
-    # IMMEDIATE waits its turn; a reader that turns writer midway would be refused at once.
-    database.execute("BEGIN IMMEDIATE")
-    with database:
-        yield
+def connect_to_copy(path: Path) -> Iterator[Database]:
+    """A private copy, which SQLite deletes when it is closed or its process is killed."""
+    with _explained(path), closing(_connection("")) as copy:
+        if path.exists():
+            with closing(_connection(path)) as original:
+                original.backup(copy)
+        yield Database(copy, path)
+
+
+def cannot_open(error: OSError, path: Path) -> UbefilterError:
+    return UbefilterError(
+        f"cannot open {error.filename or path}: {error.strerror}.\n"
+        "The service's user must own the state directory and all that is in it."
+    )
+
+
+def _connection(path: Path | str) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
+    connection.execute("PRAGMA cache_size = -32000")
+    return connection
 
 
 def _create(path: Path) -> None:
@@ -72,30 +120,12 @@ def _create(path: Path) -> None:
         os.close(open_owned(path, os.O_RDWR | os.O_CREAT, 0o600))
 
 
-def _is_ready(database: sqlite3.Connection, path: Path) -> bool:
-    application, version, tables = database.execute(
-        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
-        " FROM pragma_application_id, pragma_user_version"
-    ).fetchone()
-    if (application, version, tables) == (0, 0, 0):
-        return False
-    if application != APPLICATION_ID:
-        raise UbefilterError(f"{path} is not a corrections store. Move it away.")
-    if version > FORMAT:
-        raise UbefilterError(
-            f"{path} has format {version}, and this ubefilter reads up to {FORMAT}.\n"
-            "Upgrade ubefilter."
-        )
-    return True
-
-
-def _lay_out(database: sqlite3.Connection, path: Path) -> None:
-    database.execute("PRAGMA auto_vacuum = FULL")
-    with transaction(database):
-        # Another caller may have got there first.
-        if not _is_ready(database, path):
-            for statement in _SCHEMA:
-                database.execute(statement)
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise UbefilterError(_explain(error, path)) from error
 
 
 def _explain(error: sqlite3.Error, path: Path) -> str:

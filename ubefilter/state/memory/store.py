@@ -1,7 +1,6 @@
-"""The site's corrections: each message once, under the label that it was last given."""
+"""Opening the store, and the corrections in it: each user's last word on a message."""
 
 import os
-import sqlite3
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -16,15 +15,17 @@ from ubefilter.config.site import Config
 from ubefilter.errors import UbefilterError
 from ubefilter.mailboxes.identity import identity
 from ubefilter.mailboxes.labelled import Correction
+from ubefilter.message.forwarded import reported_original
 from ubefilter.state.directory import make_state_dir
-from ubefilter.state.memory.change import Change, Label
-from ubefilter.state.memory.database import connect, transaction
-from ubefilter.state.memory.drop import DROP_FOLDER, drain, hand_in
+from ubefilter.state.memory.change import Change, Label, checked_user
+from ubefilter.state.memory.database import STORE as STORE
+from ubefilter.state.memory.database import Database, cannot_open, connect, connect_to_copy
+from ubefilter.state.memory.drop import BATCH_BYTES, DROP_FOLDER, drain, hand_in, waiting, wake
+from ubefilter.state.memory.schema import bring_up_to_date
+from ubefilter.state.memory.settle import settle
 
-STORE = "corrections.sqlite"
-
-# Enough to share the cost of a commit, and little enough that other callers hardly wait.
-_BATCH_BYTES = 8 * 1024 * 1024
+REVISION = "corrections"
+"""The counter that grows whenever a correction is made or removed."""
 
 
 class Outcome(StrEnum):
@@ -37,22 +38,67 @@ class Outcome(StrEnum):
     EXPIRED = "removed by the retention limits"
 
 
+@contextmanager
+def open_store(config: Config, dry_run: bool = False) -> Iterator[Database]:
+    """The store, made if it is missing. With `dry_run`, a copy that is thrown away."""
+    if not dry_run:
+        make_state_dir(config.state_dir)
+    _require_access(config.state_dir)
+    with (connect_to_copy if dry_run else connect)(config.state_dir / STORE) as database:
+        bring_up_to_date(database)
+        yield database
+
+
+def take_in_drops(database: Database, config: Config, dry_run: bool = False) -> int:
+    """Move in what lies in the drop folder, and apply the limits. Gives the number moved in."""
+    taken: Counter[Outcome] = Counter()
+    folder = config.state_dir / DROP_FOLDER
+    try:
+        drain(folder, lambda batch: taken.update(_commit(database, batch, config)), dry_run)
+    except OSError as error:
+        raise cannot_open(error, folder) from error
+    if database.number("SELECT 1 FROM corrections WHERE learned < ?", _oldest(config.corrections)):
+        _commit(database, [], config)
+    return taken.total() - taken[Outcome.EXPIRED]
+
+
+@contextmanager
+def open_corrections(config: Config) -> Iterator[Database]:
+    """The store with all that was handed in. Any change asks for a quick run."""
+    with open_store(config) as database:
+        before = database.connection.total_changes
+        try:
+            take_in_drops(database, config)
+            yield database
+        finally:
+            if database.connection.total_changes != before:
+                wake(config.state_dir / DROP_FOLDER)
+
+
+def has_store(state_dir: Path) -> bool:
+    """Whether there is anything to read. Asking creates nothing."""
+    _require_access(state_dir)
+    return (state_dir / STORE).exists() or bool(waiting(state_dir / DROP_FOLDER))
+
+
 def read_corrections(config: Config) -> Iterable[Correction]:
     """Oldest first, read afresh each time it is iterated. Without a store, nothing is created."""
     return _Corrections(config)
 
 
-def record(config: Config, label: Label, messages: Iterable[bytes]) -> Counter[Outcome]:
+def record(
+    config: Config, label: Label, messages: Iterable[bytes], user: str = ""
+) -> Counter[Outcome]:
     """Label or forget these messages: in the store if we may open it, else by the drop folder."""
-    changes = (Change(label, raw, time.time()) for raw in messages)
+    user = user and checked_user(user)
+    changes = (Change(label, raw, time.time(), user) for raw in messages)
     outcomes: Counter[Outcome] = Counter()
     make_state_dir(config.state_dir)
     if _may_open(config.state_dir):
-        for batch in in_batches(changes, _BATCH_BYTES):
-            with _open(config) as database, transaction(database):
-                outcomes.update(_apply(database, change) for change in batch)
-                outcomes[Outcome.EXPIRED] += _expire(database, config.corrections)
-        return +outcomes
+        for batch in in_batches(changes, BATCH_BYTES):
+            with open_corrections(config) as database:
+                outcomes += _commit(database, batch, config)
+        return outcomes
     folder = config.state_dir / DROP_FOLDER
     if not os.access(folder, os.W_OK | os.X_OK):
         raise UbefilterError(
@@ -65,34 +111,40 @@ def record(config: Config, label: Label, messages: Iterable[bytes]) -> Counter[O
     return outcomes
 
 
+def remove_corrections(database: Database, where: str, *values: object) -> int:
+    """Within a transaction. Gives their number."""
+    identities = database.column(bytes, f"SELECT identity FROM corrections WHERE {where}", *values)
+    if identities:
+        database.run(f"DELETE FROM corrections WHERE {where}", *values)
+        database.put(REVISION, database.get(REVISION) + 1)
+        settle(database, identities)
+    return len(identities)
+
+
 @dataclass(frozen=True, slots=True)
 class _Corrections:
     config: Config
 
     def __iter__(self) -> Iterator[Correction]:
-        if not _holds_any(self.config.state_dir):
+        if not has_store(self.config.state_dir):
             return
-        with _open(self.config) as database:
-            with transaction(database):
-                _expire(database, self.config.corrections)
-            # A query for each row: an open cursor would lock `learn` out for a whole training run.
+        with open_corrections(self.config) as database:
             last = 0
-            while rows := database.execute(
+            while rows := database.rows(
+                tuple[int, bytes, bytes, bool, float],
                 "SELECT sequence, identity, raw, is_spam, learned FROM corrections"
                 " WHERE sequence > ? ORDER BY sequence LIMIT 1",
-                (last,),
-            ).fetchall():
+                last,
+            ):
                 last, key, raw, is_spam, learned = rows[0]
-                yield Correction(key, raw, bool(is_spam), learned)
+                yield Correction(key, raw, is_spam, learned)
 
 
-def _holds_any(state_dir: Path) -> bool:
+def _require_access(state_dir: Path) -> None:
     try:
-        if not (state_dir / STORE).exists():
-            folder = state_dir / DROP_FOLDER
-            return folder.is_dir() and any(folder.iterdir())
-        if _may_open(state_dir):
-            return True
+        is_unused = not (state_dir / STORE).exists() and not waiting(state_dir / DROP_FOLDER)
+        if is_unused or _may_open(state_dir):
+            return
     except PermissionError:
         pass
     raise UbefilterError(
@@ -109,47 +161,60 @@ def _may_open(state_dir: Path) -> bool:
     return os.access(state_dir, os.W_OK) and not os.access(state_dir / DROP_FOLDER, os.F_OK)
 
 
-@contextmanager
-def _open(config: Config) -> Iterator[sqlite3.Connection]:
-    with connect(config.state_dir / STORE) as database:
-
-        def commit(change: Change) -> None:
-            with transaction(database):
-                _apply(database, change)
-
-        drain(config.state_dir / DROP_FOLDER, commit)
-        yield database
+def _commit(database: Database, changes: list[Change], config: Config) -> Counter[Outcome]:
+    with database.transaction():
+        outcomes = Counter(_apply(database, change) for change in changes)
+        database.put(REVISION, database.get(REVISION) + 1)
+        outcomes[Outcome.EXPIRED] = _expire(database, config.corrections)
+    return +outcomes
 
 
-def _apply(database: sqlite3.Connection, change: Change) -> Outcome:
-    key = identity(change.raw)
-    old = database.execute("SELECT is_spam FROM corrections WHERE identity = ?", (key,)).fetchall()
-    database.execute("DELETE FROM corrections WHERE identity = ?", (key,))
+def _apply(database: Database, change: Change) -> Outcome:
+    raw = reported_original(change.raw)
+    key, user = identity(raw), change.user
     if change.label is Label.FORGET:
-        return Outcome.FORGOTTEN if old else Outcome.UNKNOWN
+        # The admin forgets for everyone. Spam that was kept after Junk was emptied goes too.
+        removed = database.run(
+            "DELETE FROM copies WHERE identity = ?1 AND gone IS NOT NULL AND"
+            " (?2 = '' OR ?2 = (SELECT owner FROM folders WHERE id = folder))",
+            *(key, user),
+        )
+        removed += remove_corrections(database, "identity = ?1 AND ?2 IN ('', user)", key, user)
+        settle(database, [key])
+        return Outcome.FORGOTTEN if removed else Outcome.UNKNOWN
     is_spam = change.label is Label.SPAM
-    database.execute(
-        "INSERT INTO corrections (identity, is_spam, learned, size, raw) VALUES (?, ?, ?, ?, ?)",
-        (key, is_spam, change.when, len(change.raw), change.raw),
+    query = "SELECT is_spam FROM corrections WHERE identity = ? AND user = ?"
+    old = database.column(bool, query, key, user)
+    database.run(
+        "INSERT OR REPLACE INTO corrections (identity, user, is_spam, learned, size, raw)"
+        " VALUES (?, ?, ?, ?, ?, ?)",
+        *(key, user, is_spam, change.when, len(raw), raw),
     )
+    settle(database, [key])
     if not old:
         return Outcome.NEW
-    return Outcome.KNOWN if old[0][0] == is_spam else Outcome.RELABELLED
+    return Outcome.KNOWN if old[0] == is_spam else Outcome.RELABELLED
 
 
-def _expire(database: sqlite3.Connection, limits: CorrectionsSettings) -> int:
-    oldest = time.time() - limits.keep_days * 86400
-    removed = database.execute("DELETE FROM corrections WHERE learned < ?", (oldest,)).rowcount
-    count, size = database.execute("SELECT count(*), total(size) FROM corrections").fetchone()
+def _oldest(limits: CorrectionsSettings) -> float:
+    return time.time() - limits.keep_days * 86400
+
+
+def _expire(database: Database, limits: CorrectionsSettings) -> int:
+    removed = remove_corrections(database, "learned < ?", _oldest(limits))
+    [(count, size)] = database.rows(
+        tuple[int, float], "SELECT count(*), total(size) FROM corrections"
+    )
     max_bytes = limits.max_megabytes << 20
     if count > limits.max_messages or size > max_bytes:
-        removed += database.execute(
-            """DELETE FROM corrections WHERE sequence IN (
+        removed += remove_corrections(
+            database,
+            """sequence IN (
                 SELECT sequence FROM (
                     SELECT sequence, count(*) OVER newer AS count, total(size) OVER newer AS size
                     FROM corrections WINDOW newer AS (ORDER BY sequence DESC)
                 ) WHERE count > ? OR (size > ? AND count > 1)
             )""",
-            (limits.max_messages, max_bytes),
-        ).rowcount
+            *(limits.max_messages, max_bytes),
+        )
     return removed

@@ -1,0 +1,338 @@
+"""Bringing the memory up to date with the mailboxes, at the cost of what has changed in them.
+
+A folder is listed only if its times have moved, and a file is read only if its name is new. Each
+batch is committed as it is read, and a folder counts as known only once all its mail is in. So a
+run that is killed goes on where it stopped.
+"""
+
+import hashlib
+import math
+import os
+import stat
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from ubefilter.batches import in_batches
+from ubefilter.config.corrections import CorrectionsSettings
+from ubefilter.errors import UbefilterError
+from ubefilter.mailboxes.folders import MAX_DEPTH, list_folder, why_unread
+from ubefilter.mailboxes.named import LabelledPaths, NamedPath
+from ubefilter.mailboxes.owners import owner_of
+from ubefilter.mailboxes.roles import Role
+from ubefilter.mailboxes.storage import StoredMessage, read_file, read_path
+from ubefilter.mailboxes.tally import Tally
+from ubefilter.state.memory.database import Database
+from ubefilter.state.memory.reading import Found, Reader, Reading, Run
+from ubefilter.state.memory.retention import (
+    MISSED,
+    SENT,
+    expire_spam,
+    forget_folders,
+    settle_missed,
+)
+from ubefilter.state.memory.settle import Kind, settle
+
+BATCH_MESSAGES = 500
+BATCH_BYTES = 4 * 1024 * 1024
+BATCHES_AT_ONCE = 8
+SETTLED_SECONDS = 2
+"""A folder that changed more lately may change again within the same tick of its clock."""
+
+
+class _Folder(msgspec.Struct, array_like=True):
+    id: int
+    path: bytes
+    kind: Kind
+    pattern: bytes
+    signature: str
+    children: bytes
+    """The names of its subfolders and mboxes, with NUL between them."""
+
+
+class _Known(msgspec.Struct, array_like=True, gc=False):
+    id: int
+    name: bytes
+    place: bytes
+    stamp: str
+    identity: bytes | None
+    is_skipped: bool
+
+
+class _LimitReached(Exception):
+    pass
+
+
+@dataclass
+class Scan:
+    database: Database
+    paths: LabelledPaths
+    reader: Reader
+    run: Run
+    limits: CorrectionsSettings
+    progress: Callable[[int], object]
+    """Is told how many messages have been read so far."""
+    full: bool = False
+    """Trust no folder's times, and try skipped files again."""
+    limit: float = math.inf
+    """The most messages to read."""
+    tally: Tally = field(default_factory=Tally)
+
+    def __post_init__(self) -> None:
+        self.read = 0
+        query = "SELECT id, path, kind, pattern, signature, children FROM folders"
+        self._unmet = {(each.path, each.kind): each for each in self.database.rows(_Folder, query)}
+        self._visited: set[tuple[int, int, Kind]] = set()
+        self._found: list[Found] = []
+        self._found_bytes = 0
+        self._finished: list[_Folder] = []
+
+    def update(self) -> bool:
+        """Whether it got through all the mail."""
+        try:
+            # Junk first: it is emptied soonest, and what users moved there matters most.
+            for named in (*self.paths.paths(True), *self.paths.paths(False)):
+                if not self.paths.is_excluded(path := str(named.path.absolute()), self.tally):
+                    self._visit(path, Kind(named.is_spam), named, 0)
+            is_complete = True
+        except _LimitReached:
+            is_complete = False
+        self._flush()
+        if is_complete:
+            self._drop_unmet()
+        settle_missed(self.database)
+        expire_spam(self.database, self.limits)
+        return is_complete
+
+    def _visit(self, path: str, kind: Kind, named: NamedPath, depth: int) -> None:
+        try:
+            status = os.stat(path)  # noqa: PTH116
+            if (place := (status.st_dev, status.st_ino, kind)) in self._visited:
+                self.tally.note("skipped, link to a folder already read", path)
+                return
+            self._visited.add(place)
+            folder = self._folder(path, kind, named)
+            signature = _signature(path, status)
+            if self.full or not signature or signature != folder.signature:
+                if stat.S_ISDIR(status.st_mode):
+                    self._list(path, folder)
+                else:
+                    self._split(path, folder, is_named=depth == 0)
+                folder.signature = signature
+                self._finished.append(folder)
+        except OSError as error:
+            if depth == 0 and not isinstance(error, FileNotFoundError):
+                raise UbefilterError(f"cannot read {path}: {error.strerror}.") from error
+            self.tally.note(why_unread(error), path)
+            if not isinstance(error, FileNotFoundError):
+                self._keep_all_below(path)
+            return
+        for name in filter(None, os.fsdecode(folder.children).split("\0")):
+            child = f"{path}/{name}"
+            if depth >= MAX_DEPTH:
+                self.tally.note(f"skipped, over {MAX_DEPTH} folders deep", child)
+            elif (child_kind := self._kind_of(child, kind)) is not None:
+                self._visit(child, child_kind, named, depth + 1)
+
+    def _kind_of(self, child: str, parents: Kind) -> Kind | None:
+        if self.paths.leaves_out(child, self.tally):
+            return None
+        if parents is not Kind.SPAM and self.paths.names.roles(child.rpartition("/")[2]) == {
+            Role.SENT
+        }:
+            return Kind.SENT
+        is_unlabelled = self.paths.is_unlabelled(child, parents is Kind.SPAM, self.tally)
+        return None if is_unlabelled else parents
+
+    def _folder(self, path: str, kind: Kind, named: NamedPath) -> _Folder:
+        key, pattern = (os.fsencode(path), kind), os.fsencode(named.pattern.absolute())
+        folder = self._unmet.pop(key, None)
+        if folder and folder.pattern == pattern:
+            return folder
+        self.database.run(
+            "INSERT INTO folders (path, kind, pattern, owner) VALUES (?1, ?2, ?3, ?4)"
+            " ON CONFLICT (path, kind) DO UPDATE SET pattern = ?3, owner = ?4",
+            *(key[0], int(kind), pattern, owner_of(path, named.pattern)),
+        )
+        query = "SELECT id FROM folders WHERE path = ? AND kind = ?"
+        return _Folder(self.database.number(query, key[0], int(kind)), *key, pattern, "", b"")
+
+    def _keep_all_below(self, path: str) -> None:
+        """A folder that cannot be read just now has not been emptied."""
+        prefix = os.fsencode(path) + b"/"
+        for key in [key for key in self._unmet if (key[0] + b"/").startswith(prefix)]:
+            del self._unmet[key]
+
+    def _list(self, path: str, folder: _Folder) -> None:
+        listing, known = list_folder(path, self.tally), self._known(folder)
+        folder.children = os.fsencode(
+            "\0".join(each[len(path) + 1 :] for each in (*listing.files, *listing.subfolders))
+        )
+        new, moved = [], []
+        for unique, file in listing.messages.items():
+            name, place = os.fsencode(unique), os.fsencode(file[len(path) :])
+            old = known.get(name)
+            # A file in a Maildir never changes but for its name.
+            if old and old.place == place and not self.full and place.count(b"/") == 2:
+                del known[name]
+            elif not self._is_left_out(file, folder.kind):
+                stamp = _stamp(file)
+                # Without a stamp, it was renamed just now, and the next scan will see to it.
+                if old and stamp in ("", old.stamp) and not (self.full and old.is_skipped):
+                    moved.append((known.pop(name), place))
+                else:
+                    new.append(Found(folder.id, folder.kind, name, place, stamp, file))
+        self._note_changes(moved, known.values())
+        room = int(min(self.limit - self.read - len(self._found), len(new)))
+        for found in new[len(new) - room :]:
+            self._add(found)
+        if room < len(new):
+            raise _LimitReached
+
+    def _is_left_out(self, file: str, kind: Kind) -> bool:
+        if self.paths.leaves_out(file, self.tally):
+            return True
+        return ":2," in file and self.paths.is_unlabelled(file, kind is Kind.SPAM, self.tally)
+
+    def _split(self, path: str, folder: _Folder, is_named: bool) -> None:
+        """An entry in an mbox has no name, so a hash of its bytes serves as one."""
+        known, moved, met, trouble = self._known(folder), [], set(), Tally()
+        messages: Iterable[StoredMessage] = (
+            read_path(Path(path), trouble) if is_named else read_file(path, False, trouble)
+        )
+        for message in messages:
+            name = hashlib.sha1(message.raw, usedforsecurity=False).digest()
+            name += b"x" * message.deleted
+            place = os.fsencode(message.source[len(path) :])
+            if name in met:
+                continue
+            met.add(name)
+            if name in known and not (self.full and known[name].is_skipped):
+                moved.append((known.pop(name), place))
+            elif self.read + len(self._found) >= self.limit:
+                raise _LimitReached
+            else:
+                self._add(Found(folder.id, folder.kind, name, place, "", message))
+        for reason in trouble.counts:
+            self.tally.note(reason, path)
+        is_unread = any("unreadable" in reason for reason in trouble.counts)
+        self._note_changes(moved, () if is_unread else known.values())
+
+    def _known(self, folder: _Folder) -> dict[bytes, _Known]:
+        query = (
+            "SELECT id, name, place, stamp, identity, skipped IS NOT NULL FROM copies"
+            " WHERE folder = ? AND gone IS NULL"
+        )
+        return {each.name: each for each in self.database.rows(_Known, query, folder.id)}
+
+    def _note_changes(self, met: list[tuple[_Known, bytes]], missed: Iterable[_Known]) -> None:
+        """What is missed is settled only at the end, since it may turn up in another folder."""
+        moved = [(old, place) for old, place in met if old.place != place]
+        gone = [(MISSED, each.id) for each in missed]
+        if not moved and not gone:
+            return
+        with self.database.transaction():
+            self.database.run_each("UPDATE copies SET gone = ? WHERE id = ?", gone)
+            self.database.run_each(
+                "UPDATE copies SET place = ? WHERE id = ?",
+                [(place, old.id) for old, place in moved],
+            )
+            # In an mbox, a new place is only a new number.
+            flagged = [old.identity for old, place in moved if old.identity and b"/" in place]
+            settle(self.database, flagged)
+
+    def _add(self, found: Found) -> None:
+        self._found.append(found)
+        self._found_bytes += len(found.raw)
+        if max(len(self._found) / BATCH_MESSAGES, self._found_bytes / BATCH_BYTES) >= (
+            BATCHES_AT_ONCE
+        ):
+            self._flush()
+            expire_spam(self.database, self.limits)
+            self.progress(self.read)
+
+    def _flush(self) -> None:
+        batches = list(in_batches(self._found, BATCH_BYTES, BATCH_MESSAGES))
+        self._found, self._found_bytes = [], 0
+        results = self.run(self.reader.read_all, [(batch,) for batch in batches])
+        for batch, readings in zip(batches, results, strict=True):
+            with self.database.transaction():
+                self._store(batch, readings)
+            self.read += len(batch)
+        finished, self._finished = self._finished, []
+        if finished:
+            with self.database.transaction():
+                self.database.run_each(
+                    "UPDATE folders SET signature = ?1, children = ?2"
+                    " WHERE id = ?3 AND (signature, children) != (?1, ?2)",
+                    [(each.signature, each.children, each.id) for each in finished],
+                )
+
+    def _store(self, batch: list[Found], readings: list[Reading]) -> None:
+        database = self.database
+        for found, reading in zip(batch, readings, strict=True):
+            # The folder is no longer there if its user was erased meanwhile.
+            is_stored = database.run(
+                "INSERT INTO copies (folder, name, place, stamp, identity, skipped, facts,"
+                " sent_keys) SELECT id, ?, ?, ?, ?, ?, ?, ? FROM folders WHERE id = ?",
+                *(found.name, found.place, found.stamp, reading.identity, reading.skipped),
+                *(reading.facts, reading.sent_keys, found.folder),
+            )
+            if is_stored and reading.packed:
+                database.run(
+                    "INSERT OR IGNORE INTO texts VALUES (?, ?, ?, ?)",
+                    *(reading.identity, reading.arrived or 0, len(reading.packed), reading.packed),
+                )
+        if any(reading.sent_keys for reading in readings):
+            database.put(SENT, database.get(SENT) + 1)
+        settle(database, (reading.identity for reading in readings if reading.identity))
+
+    def _drop_unmet(self) -> None:
+        """A folder that was deleted counts as emptied. One that is no longer named never counted."""
+        named = {
+            (os.fsencode(pattern.absolute()), is_spam)
+            for is_spam, patterns in self.paths.patterns.items()
+            for pattern in patterns
+        }
+        unnamed, deleted = [], []
+        for folder in self._unmet.values():
+            is_named = (folder.pattern, folder.kind is Kind.SPAM) in named
+            is_named = is_named and not self.paths.is_excluded(os.fsdecode(folder.path), Tally())
+            is_deleted = is_named and not os.path.lexists(folder.path)
+            (deleted if is_deleted else unnamed).append(folder.id)
+        if not self._unmet:
+            return
+        with self.database.transaction():
+            forget_folders(self.database, unnamed)
+            for each in deleted:
+                run = self.database.run
+                run("UPDATE copies SET gone = ? WHERE folder = ? AND gone IS NULL", MISSED, each)
+                run("UPDATE folders SET signature = '' WHERE id = ? AND signature != ''", each)
+                run(
+                    "DELETE FROM folders WHERE id = ?1"
+                    " AND NOT EXISTS (SELECT 1 FROM copies WHERE folder = ?1)",
+                    each,
+                )
+
+
+def _signature(path: str, status: os.stat_result) -> str:
+    """Equal for as long as the folder holds the same mail; "" if that cannot be told yet."""
+    statuses = [status]
+    for half in ("cur", "new") if stat.S_ISDIR(status.st_mode) else ():
+        with suppress(FileNotFoundError):
+            statuses.append(os.stat(f"{path}/{half}"))  # noqa: PTH116
+    if any(time.time() - each.st_ctime < SETTLED_SECONDS for each in statuses):
+        return ""
+    return " ".join(f"{each.st_ino}.{each.st_size}.{each.st_ctime_ns}" for each in statuses)
+
+
+def _stamp(file: str) -> str:
+    try:
+        status = os.stat(file)  # noqa: PTH116
+    except OSError:
+        return ""
+    return f"{status.st_size}.{status.st_mtime_ns}"

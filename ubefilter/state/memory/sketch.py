@@ -1,0 +1,41 @@
+"""A few bytes that tell how alike two messages' texts are, whatever the model's schema.
+
+It is a MinHash with one permutation (Li, Owen and Zhang, 2012). Two sketches agree in about the
+share of their bytes that the texts have in common. The store keeps sketches, so a change here is
+a change of its format.
+"""
+
+import re
+
+import numpy as np
+
+from ubefilter.message.headers import strip_subject_tags
+from ubefilter.message.mime import Message
+
+SKETCH_BYTES = 64
+TEXT_CHARS = 2000
+MIN_TEXT_BYTES = 60
+"""A shorter text, such as "see attached", is like too many others to name a campaign."""
+
+# Copies of one campaign differ in their numbers and in the tails of their links.
+_VARYING = re.compile(r"\d++|[/?=@][^\s]{1,500}+")
+_GRAM_BYTES = 8
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_EDGES = np.arange(SKETCH_BYTES, dtype=np.uint64) << np.uint64(58)
+
+
+def sketch(message: Message) -> bytes:
+    """Empty if there is too little text."""
+    shown = [page.visible[: 20 * TEXT_CHARS] for page in message.pages[:5] if page.is_shown]
+    words = " ".join([strip_subject_tags(message.header(b"subject")[:200]), *shown]).split()
+    text = _VARYING.sub("", " ".join(words)[:TEXT_CHARS].lower()).encode(errors="replace")
+    if len(text) < MIN_TEXT_BYTES:
+        return b""
+    grams = np.ndarray(len(text) - _GRAM_BYTES + 1, "<u8", text, strides=(1,))
+    hashes = grams * _ODD
+    hashes ^= hashes >> np.uint64(29)
+    hashes *= _ODD
+    hashes.sort()
+    # An empty bin borrows from the next, so that short texts compare fairly.
+    least = hashes[hashes.searchsorted(_EDGES) % len(hashes)]
+    return (least >> np.uint64(32)).astype(np.uint8).tobytes()
