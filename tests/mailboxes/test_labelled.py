@@ -28,7 +28,7 @@ def test_junk_inside_the_ham_maildir_is_spam_alone(tmp_path):
     mail = LabelledMail([tmp_path], [tmp_path / ".Junk"])
     assert labels(mail) == ([1, 2], [3, 4])
     summary = "\n".join(mail.summary())
-    assert f"spam: read 1 message from {tmp_path}/.Junk\n" in summary
+    assert f"spam: read 2 messages from {tmp_path}/.Junk\n" in summary
     assert f"skipped, Trash folder that was not named: 1 ({tmp_path}/.Trash)" in summary
     assert summary.endswith("using 2 ham and 2 spam")
 

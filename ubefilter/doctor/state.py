@@ -13,9 +13,9 @@ from pathlib import Path
 from ubefilter.config.site import Config
 from ubefilter.doctor.accounts import Account, service_account
 from ubefilter.doctor.finding import Check, Finding
-from ubefilter.state.memory.database import APPLICATION_ID, FORMAT
+from ubefilter.state.memory.database import STORE, Database
 from ubefilter.state.memory.drop import DROP_FOLDER
-from ubefilter.state.memory.store import STORE
+from ubefilter.state.memory.schema import APPLICATION_ID, FORMAT, check_corrections
 
 STATE = Check("state")
 CORRECTIONS = Check("corrections")
@@ -32,7 +32,13 @@ def check_state(config: Config) -> Iterator[Finding]:
         )
         return
     service = service_account(config)
-    kept = [folder, folder / STORE, folder / DROP_FOLDER, folder / "models"]
+    kept = [
+        folder,
+        folder / STORE,
+        folder / f"{STORE}-journal",
+        folder / DROP_FOLDER,
+        folder / "models",
+    ]
     kept += [*folder.glob(".*.lock"), *folder.glob("models/.lock")]
     foreign = [p for p in kept if service and p.exists() and p.stat().st_uid != service.uid]
     free = shutil.disk_usage(folder).free
@@ -65,7 +71,8 @@ def check_store(config: Config) -> Iterator[Finding]:
     try:
         yield _inspect_store(path)
     except sqlite3.Error as error:
-        if error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_READONLY):
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_READONLY):
             # Read-only, we cannot undo the half of a write that a killed `learn` left.
             yield CORRECTIONS.skipped(f"{path} is in mid-change.", "Try after the next retraining.")
         else:
@@ -82,6 +89,8 @@ def _inspect_store(path: Path) -> Finding:
             return _damaged(path, "it fails its checks")
         if version > FORMAT:
             return CORRECTIONS.failed(f"{path} has a newer format.", "Upgrade ubefilter.")
+        if version:
+            check_corrections(Database(database, path))
         count = database.execute("SELECT count(*) FROM corrections").fetchone()[0] if version else 0
     return CORRECTIONS.ok(f"the store is sound, and holds {count:,}.")
 

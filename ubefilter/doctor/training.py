@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from ubefilter.config.site import Config
 from ubefilter.doctor.finding import Check, Finding
-from ubefilter.mailboxes.labelled import LabelledMail
+from ubefilter.mailboxes.named import LabelledPaths
+from ubefilter.mailboxes.roles import folder_names
 
 TRAINING = Check("training")
 
@@ -17,8 +18,8 @@ def check_training(config: Config) -> Iterator[Finding]:
 
         load_recipe(settings.recipe)
     if settings.ham and settings.spam:
-        LabelledMail(settings.ham, settings.spam)
-        yield TRAINING.ok("every mailbox that is named is there.")
+        paths = LabelledPaths(settings.ham, settings.spam, folder_names(config), await_junk=True)
+        yield TRAINING.ok(f"{'; '.join(paths.notes) or 'every mailbox that is named is there'}.")
     else:
         yield TRAINING.warning(
             f"no mailbox of {'spam' if settings.ham else 'good mail'} is named, so retraining "

@@ -135,7 +135,13 @@ class LabelledMail:
                     owners[folder] = owner_of(folder, named.pattern)
                 facts, label = header_facts(message), corrected.get(key, named.is_spam)
                 met[key] = _Met(
-                    key, label, facts.arrived, owners[folder], facts.sender, source, key in corrected
+                    key,
+                    label,
+                    facts.arrived,
+                    owners[folder],
+                    facts.sender,
+                    source,
+                    key in corrected,
                 )
             elif first.is_spam == named.is_spam or key in corrected:
                 self._tally.note("duplicates, counted once", source)

@@ -156,7 +156,9 @@ class RememberedMail:
         own = {each.identity for each in examples}
         query = "SELECT sketch FROM vectors WHERE identity = ? LIMIT 1"
         sketches = [each for key in own for each in database.column(bytes, query, key)]
-        found += records.records_of(database, contents.nearest(database, sketches, limit + len(own)))
+        found += records.records_of(
+            database, contents.nearest(database, sketches, limit + len(own))
+        )
         others = {each.identity: each for each in found if each.identity not in own}
         return self._checked(list(others.values()))[:limit]
 

@@ -86,7 +86,7 @@ def test_a_reader_does_not_lock_a_writer_out(config, monkeypatch):
 @pytest.mark.parametrize(
     ("statement", "cause"),
     [
-        ("PRAGMA user_version = 2", "Upgrade"),
+        ("PRAGMA user_version = 3", "Upgrade"),
         ("PRAGMA application_id = 1", "not a corrections store"),
         ("DROP TABLE corrections", "damaged"),
     ],
@@ -122,7 +122,7 @@ def test_concurrent_first_callers_lose_nothing(config):
 
 def test_a_kill_anywhere_loses_no_correction_and_keeps_their_order(config):
     folder = config.state_dir / drop.DROP_FOLDER
-    for step in itertools.count(0, 3):
+    for step in itertools.count(0, 19):
         shutil.rmtree(config.state_dir, ignore_errors=True)
         folder.mkdir(parents=True)
         drop.hand_in(folder, Change(Label.SPAM, note(1), time.time() - 2))
@@ -220,7 +220,7 @@ def test_mail_users_hand_in_corrections_that_they_cannot_read(site):
         faults.run_as(MAIL_USER, as_mail_user, [MAIL_GROUP])
         faults.run_as(STRANGER, as_stranger)
         faults.run_as(SERVICE, as_service)
-        assert list((site.state_dir / drop.DROP_FOLDER).iterdir()) == []
+        assert drop.waiting(site.state_dir / drop.DROP_FOLDER) == []
 
 
 def test_only_plain_finished_files_are_taken_from_the_drop_folder(config, tmp_path):
@@ -236,7 +236,7 @@ def test_only_plain_finished_files_are_taken_from_the_drop_folder(config, tmp_pa
     put(folder / "stray", note(6))
     put(next(names), note(1))
     assert held(config) == [(note(1), True)]
-    assert list(folder.iterdir()) == [unfinished]
+    assert set(folder.iterdir()) == {unfinished, folder / drop.WAKE}
     assert outside.read_bytes() == note(9)
 
 

@@ -102,9 +102,7 @@ def cannot_open(error: OSError, path: Path) -> UbefilterError:
 
 
 def _connection(path: Path | str) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
-    connection.execute("PRAGMA cache_size = -32000")
-    return connection
+    return sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
 
 
 def _create(path: Path) -> None:

@@ -95,7 +95,7 @@ def _is_draft(name: str) -> bool:
 def _changes(folder: int, done: list[str]) -> Iterator[Change]:
     """Each name goes on `done` as its file is read."""
     found = []
-    for name in os.listdir(folder):  # noqa: PTH208
+    for name in os.listdir(folder):
         with suppress(FileNotFoundError):
             status = os.lstat(name, dir_fd=folder)
             if _is_draft(name):
@@ -134,7 +134,9 @@ def _remove(folder: int, names: list[str], keep: bool) -> None:
                 continue
             # A folder that is not empty is hidden at least, or it would start quick runs for ever.
             with suppress(OSError):
-                os.rename(name, hidden := f".{name.lstrip('.')}", src_dir_fd=folder, dst_dir_fd=folder)
+                os.rename(
+                    name, hidden := f".{name.lstrip('.')}", src_dir_fd=folder, dst_dir_fd=folder
+                )
                 os.rmdir(hidden, dir_fd=folder)
     names.clear()
 

@@ -50,7 +50,8 @@ def expire_spam(database: Database, limits: CorrectionsSettings) -> None:
         oldest = database.column(
             bytes,
             """SELECT identity FROM texts WHERE rowid IN (SELECT rowid FROM (
-                SELECT rowid, total(size) OVER (ORDER BY arrived DESC, rowid DESC) AS size FROM texts
+                SELECT rowid, total(size) OVER (ORDER BY arrived DESC, rowid DESC) AS size
+                FROM texts
             ) WHERE size > ?)""",
             max_bytes,
         )

@@ -90,9 +90,14 @@ class Scan:
         self._found: list[Found] = []
         self._found_bytes = 0
         self._finished: list[_Folder] = []
+        # Written together, since a commit for each would be slow where every file is an mbox.
+        self._new_folders: list[tuple[int, bytes, int, bytes, str]] = []
+        self._last_id = self.database.number("SELECT max(id) FROM folders")
 
     def update(self) -> bool:
         """Whether it got through all the mail."""
+        # Identities are hashes, so each batch touches pages all over their indexes.
+        self.database.run("PRAGMA cache_size = -64000")
         try:
             # Junk first: it is emptied soonest, and what users moved there matters most.
             for named in (*self.paths.paths(True), *self.paths.paths(False)):
@@ -153,13 +158,11 @@ class Scan:
         folder = self._unmet.pop(key, None)
         if folder and folder.pattern == pattern:
             return folder
-        self.database.run(
-            "INSERT INTO folders (path, kind, pattern, owner) VALUES (?1, ?2, ?3, ?4)"
-            " ON CONFLICT (path, kind) DO UPDATE SET pattern = ?3, owner = ?4",
-            *(key[0], int(kind), pattern, owner_of(path, named.pattern)),
-        )
-        query = "SELECT id FROM folders WHERE path = ? AND kind = ?"
-        return _Folder(self.database.number(query, key[0], int(kind)), *key, pattern, "", b"")
+        if folder is None:
+            self._last_id += 1
+        row = folder.id if folder else self._last_id
+        self._new_folders.append((row, key[0], int(kind), pattern, owner_of(path, named.pattern)))
+        return _Folder(row, *key, pattern, "", b"")
 
     def _keep_all_below(self, path: str) -> None:
         """A folder that cannot be read just now has not been emptied."""
@@ -168,7 +171,8 @@ class Scan:
             del self._unmet[key]
 
     def _list(self, path: str, folder: _Folder) -> None:
-        listing, known = list_folder(path, self.tally), self._known(folder)
+        listing = list_folder(path, self.tally, lambda half: self._is_left_out(half, folder.kind))
+        known = self._known(folder)
         folder.children = os.fsencode(
             "\0".join(each[len(path) + 1 :] for each in (*listing.files, *listing.subfolders))
         )
@@ -181,8 +185,9 @@ class Scan:
                 del known[name]
             elif not self._is_left_out(file, folder.kind):
                 stamp = _stamp(file)
+                is_retried = old and old.is_skipped and (self.full or old.place != place)
                 # Without a stamp, it was renamed just now, and the next scan will see to it.
-                if old and stamp in ("", old.stamp) and not (self.full and old.is_skipped):
+                if old and stamp in ("", old.stamp) and not is_retried:
                     moved.append((known.pop(name), place))
                 else:
                     new.append(Found(folder.id, folder.kind, name, place, stamp, file))
@@ -256,6 +261,14 @@ class Scan:
             self.progress(self.read)
 
     def _flush(self) -> None:
+        folders, self._new_folders = self._new_folders, []
+        if folders:
+            with self.database.transaction():
+                self.database.run_each(
+                    "INSERT OR REPLACE INTO folders (id, path, kind, pattern, owner)"
+                    " VALUES (?, ?, ?, ?, ?)",
+                    folders,
+                )
         batches = list(in_batches(self._found, BATCH_BYTES, BATCH_MESSAGES))
         self._found, self._found_bytes = [], 0
         results = self.run(self.reader.read_all, [(batch,) for batch in batches])
@@ -292,13 +305,14 @@ class Scan:
         settle(database, (reading.identity for reading in readings if reading.identity))
 
     def _drop_unmet(self) -> None:
-        """A folder that was deleted counts as emptied. One that is no longer named never counted."""
+        """A deleted folder counts as emptied. One that is no longer named never counted."""
         named = {
             (os.fsencode(pattern.absolute()), is_spam)
             for is_spam, patterns in self.paths.patterns.items()
             for pattern in patterns
         }
-        unnamed, deleted = [], []
+        unnamed: list[int] = []
+        deleted: list[int] = []
         for folder in self._unmet.values():
             is_named = (folder.pattern, folder.kind is Kind.SPAM) in named
             is_named = is_named and not self.paths.is_excluded(os.fsdecode(folder.path), Tally())

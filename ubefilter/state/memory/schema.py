@@ -28,7 +28,7 @@ _TABLES = """
 
     -- A directory or an mbox. While `signature` holds, it need not be listed again.
     CREATE TABLE folders (
-        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        id INTEGER PRIMARY KEY,
         path BLOB NOT NULL,
         kind INTEGER NOT NULL,
         pattern BLOB NOT NULL,

@@ -38,4 +38,4 @@ def sketch(message: Message) -> bytes:
     hashes.sort()
     # An empty bin borrows from the next, so that short texts compare fairly.
     least = hashes[hashes.searchsorted(_EDGES) % len(hashes)]
-    return (least >> np.uint64(32)).astype(np.uint8).tobytes()
+    return bytes((least >> np.uint64(32)).astype(np.uint8))
