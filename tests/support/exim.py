@@ -1,6 +1,5 @@
 """A private, real Exim on loopback that asks a spamd, and relays all mail to one port."""
 
-import re
 from pathlib import Path
 
 from tests.support.private_server import PrivateServer
@@ -17,7 +16,7 @@ tls_advertise_hosts =
 host_lookup_order = byaddr
 smtp_accept_queue_per_connection = 0
 spamd_address = 127.0.0.1 {spamd_port} {options}
-acl_smtp_rcpt = accept
+acl_smtp_rcpt = accept control = dkim_disable_verify
 acl_smtp_data = check_data
 
 begin acl
@@ -46,7 +45,7 @@ begin retry
 def documented_acl(variant):
     """The statements that the manual gives, so that they are the ones that are tested."""
     page = (Path(__file__).parents[2] / "docs/spamd.md").read_text()
-    blocks = [block for block in re.findall(r"(?s)```\n(.*?)```", page) if "spam = " in block]
+    blocks = [block for block in page.split("```")[1::2] if "spam = " in block]
     return blocks[variant == "rspamd"]
 
 

@@ -34,6 +34,7 @@ _UNSHARE = ["unshare", "--mount", "--uts", "--pid", "--fork", "--kill-child"]
 _BOOT = """
 set -e
 tree=$1 folder=$2
+mkdir -p "$tree/etc"
 mount -t overlay overlay -o "lowerdir=$folder/etc:$tree/etc:/etc" /etc
 mount -t overlay overlay -o "lowerdir=$tree/usr:/usr" /usr
 hostname "$3"

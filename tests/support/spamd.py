@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.support.daemon import Daemon
-from tests.support.private_server import CACHE, free_port
+from tests.support.private_server import CACHE, PrivateServer, free_port
 
 
 def program(package, path):
@@ -50,3 +50,17 @@ class Spamd(Daemon):
 
     def spamc(self, *options, stdin=b""):
         return spamc(self.port, *options, stdin=stdin)
+
+
+class SpamassMilter(PrivateServer):
+    """The real spamass-milter on `port`, which runs spamc for each message."""
+
+    package = "spamc"
+    hostname = "mx.example.org"
+
+    def __init__(self, spamd_port, *options):
+        super().__init__()
+        self._options = [*options, "--", "-d", "127.0.0.1", "-p", str(spamd_port)]
+
+    def configure(self):
+        return ["/usr/sbin/spamass-milter", "-p", f"inet:{self.port}@127.0.0.1", *self._options]

@@ -7,12 +7,13 @@ import argparse
 import os
 import sys
 from contextlib import closing
-from pathlib import Path
 
 from msgspec.structs import replace
 
+from ubefilter.cli import options
+from ubefilter.cli.envelope import add_envelope, envelope_of
 from ubefilter.config.policy import PolicySettings
-from ubefilter.config.site import Config, load_config
+from ubefilter.config.site import Config
 from ubefilter.errors import UbefilterError
 from ubefilter.message.mail import Envelope, Mail
 from ubefilter.model.file import load_model
@@ -24,11 +25,8 @@ from ubefilter.servers.timed_process import Died, Forker, OutOfTime, TimedProces
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--model", type=Path, help="default: the active model, else the starter")
-    add("--sender", metavar="ADDRESS", help="the envelope's sender")
-    add("--recipient", action="append", metavar="ADDRESS", help="a recipient; repeatable")
-    add("--client-address", metavar="IP", help="the address of the SMTP client")
+    options.add_model(parser)
+    add_envelope(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -48,9 +46,9 @@ def run(args: argparse.Namespace) -> int:
 def _edits(raw: bytes, args: argparse.Namespace) -> HeaderEdits:
     policy = PolicySettings()
     try:
-        config = load_config(args.config)
+        config = options.configure(args)
         policy = config.policy
-        verdict = _judge(raw, args, replace(config, model=args.model or config.model))
+        verdict = _judge(raw, envelope_of(args), config)
     except Exception as error:
         # Unlike `on_error`, which is for one odd message: this would let all mail pass unjudged.
         action = Action.ACCEPT if policy.shadow else Action.DEFER
@@ -59,15 +57,14 @@ def _edits(raw: bytes, args: argparse.Namespace) -> HeaderEdits:
     return HeaderEdits(verdict, policy)
 
 
-def _judge(raw: bytes, args: argparse.Namespace, config: Config) -> Verdict:
+def _judge(raw: bytes, envelope: Envelope, config: Config) -> Verdict:
     judge = Judge(load_model(model_path(config)), config, prepared=False)
     limit = config.limits.message_bytes
-    recipients = tuple(args.recipient or ())
-    envelope = Envelope(args.client_address, args.sender, recipients, truncated=len(raw) > limit)
+    mail = Mail(raw[:limit], replace(envelope, truncated=len(raw) > limit))
 
     def decide() -> Verdict:
         # The mail server has accepted the message already, and could only bounce it.
-        return judge.decide(Mail(raw[:limit], envelope), may_reject=False)
+        return judge.decide(mail, may_reject=False)
 
     with closing(TimedProcess(Forker(decide, config.limits.cpu_seconds))) as process:
         try:

@@ -16,6 +16,8 @@ _LENGTH = re.compile(r"[0-9]{1,18}")
 _PREAMBLE = re.compile(
     rb"(?:X-Envelope-From:([^\n]*+)\n)?((?:X-Envelope-To:%s\n)++)(?=Received:)" % REST_OF_FIELD
 )
+# spamass-milter, which sends no mbox separator, names only the first recipient there.
+_FURTHER_RECIPIENTS = re.compile(rb"Received:%s\n((?:X-Envelope-To:[^\n]*+\n)*+)" % REST_OF_FIELD)
 _RECIPIENT = re.compile(r'(?:"(?:[^"\\\n]|\\.){0,256}+"|[^\s,])++')
 
 
@@ -66,8 +68,8 @@ class Request:
 
     def mail(self, raw: bytes) -> Mail:
         """The message without what the client put in front of it, and all that it has told."""
-        start = header_start(raw)
-        preamble = _PREAMBLE.match(raw, start, start + MAX_PREAMBLE_BYTES)
+        start, end = header_start(raw), MAX_PREAMBLE_BYTES
+        preamble = _PREAMBLE.match(raw, start, end)
         user = self.fields.get("user", "")
         if self.is_rspamd:
             envelope = Envelope(
@@ -79,9 +81,13 @@ class Request:
                 helo=self.fields.get("helo"),
             )
         elif preamble:
-            sender, recipients = (each.decode(errors="replace") for each in preamble.groups(b"<>"))
-            found = _RECIPIENT.findall(recipients.replace("X-Envelope-To:", " "))
-            envelope = Envelope(sender=sender.strip(), recipients=tuple(found))
+            sender, named = preamble.groups(b"<>")
+            if not start and (more := _FURTHER_RECIPIENTS.match(raw, preamble.end(), end)):
+                named += more[1]
+            found = _RECIPIENT.findall(
+                named.replace(b"X-Envelope-To:", b"").decode(errors="replace")
+            )
+            envelope = Envelope(None, sender.strip().decode(errors="replace"), tuple(found))
         else:
             # A bare name is the account that runs spamc, which says nothing of the recipient.
             envelope = Envelope(recipients=(user,) if "@" in user else ())

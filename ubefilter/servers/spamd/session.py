@@ -98,7 +98,9 @@ class Session(asyncio.StreamReaderProtocol):
         self._clock.hold()
         service, told = self._shared.service, self._shared.told
         if request.verb != "TELL":
-            return await asyncio.to_thread(answers.judged, service, request, spool, time.monotonic())
+            return await asyncio.to_thread(
+                answers.judged, service, request, spool, time.monotonic()
+            )
         if told and self._trusted:
             return await asyncio.to_thread(told, service, request, spool)
         cause = "the peer is not in spamd.trusted_peers" if told else "spamd.allow_tell is off"

@@ -1,0 +1,35 @@
+"""Makes the judge of a real command misbehave on the messages that ask for it."""
+
+import os
+
+STALLS = b"X-Fault: stall\n"
+CRASHES = b"X-Fault: crash\n"
+WAITS = b"X-Fault: wait\n"
+"""Without using the CPU, as for DNS: until the file `go` is made beside the ones that it leaves."""
+
+_SITECUSTOMIZE = """
+import os, pathlib, signal, time
+from ubefilter.policy.judge import Judge
+
+folder, look_up = pathlib.Path(__file__).parent, Judge.look_up
+
+def faulty(judge, mail, *rest):
+    header = mail.raw[:2000].lower()
+    if b"x-fault: stall" in header:
+        sum(range(10**13))  # one call into C, which looks for no signal
+    if b"x-fault: crash" in header:
+        os.kill(os.getpid(), signal.SIGBUS)
+    if b"x-fault: wait" in header:
+        (folder / f"{os.getpid()}.waiting").touch()
+        while not (folder / "go").exists():
+            time.sleep(0.2)
+    return look_up(judge, mail, *rest)
+
+Judge.look_up = faulty
+"""
+
+
+def faulty_judge(folder):
+    """The environment for the command."""
+    (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE)
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.getenv("PYTHONPATH")]))}
