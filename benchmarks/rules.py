@@ -146,7 +146,9 @@ def _run(args: argparse.Namespace, folder: Path) -> None:
     if args.stock.is_dir():
         local = _local_cf(args.stock, folder)
         imported = [rule for _, rule in import_settings([local]).rules]
-        written = {line.value.split()[0] for line in Reader(Notes()).read([local]) if line.key in KINDS}
+        written = {
+            line.value.split()[0] for line in Reader(Notes()).read([local]) if line.key in KINDS
+        }
         remark(f"{len(imported):,} of {len(written):,} stock rules without `eval:` carry over.")
     else:
         remark(f"There is no {args.stock}. Install Debian's spamassassin to compare with it.")

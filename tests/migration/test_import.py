@@ -1,0 +1,235 @@
+"""`ubefilter import spamassassin`, on model-written settings."""
+
+import pytest
+
+from tests.support.cli import json_lines, only_error, ubefilter
+from tests.support.mail import ham, spam
+from ubefilter.config.limits import Limits
+from ubefilter.config.site import load_config
+from ubefilter.message.mail import Envelope
+from ubefilter.message.mime import parse_message
+from ubefilter.migration.spamassassin.settings import import_settings
+from ubefilter.migration.spamassassin.writing import as_toml
+from ubefilter.policy.lists import AccessLists
+from ubefilter.policy.rules import Rules
+
+LOCAL_CF = r"""# Our settings
+required_score 4.5
+rewrite_header Subject [SPAM _SCORE_]
+trusted_networks 192.0.2.
+whitelist_from  friend@partner.example *@*.school.example   # since May
+welcomelist_auth *@bank.example
+blacklist_from *@bad.example sales-*@shop.example
+bayes_sql_password hunter2
+
+score    LOCAL_PARCEL 2.5
+header   LOCAL_PARCEL Subject =~ /parcel .* fee/i
+describe LOCAL_PARCEL It's a "fee"
+body     __PAY /pay \#\d+/
+uri      __TOP m{^https?://[^/]+\.top/}i
+meta     LOCAL_BOTH (__PAY && !__TOP)
+score    LOCAL_BOTH 1 2 3 4
+"""
+
+
+@pytest.fixture
+def imported(tmp_path):
+    """The configuration as loaded, and the reasons for each line that was left out."""
+
+    def convert(text, name="local.cf"):
+        (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
+        settings = import_settings([tmp_path / name])
+        (tmp_path / "new.toml").write_text(as_toml(settings))
+        config = load_config(tmp_path / "new.toml")
+        AccessLists(config)
+        return config, {line.number: " ".join(why) for line, why in settings.notes.left_out.items()}
+
+    return convert
+
+
+def matched(config, raw):
+    message = parse_message(raw.encode(), Limits())
+    return Rules(config.rules).match(message, Envelope())
+
+
+def test_the_result_works_as_it_stands_and_names_what_it_left_out(tmp_path, small_model):
+    (tmp_path / "local.cf").write_text(
+        LOCAL_CF + "dns_available no\nunwelcomelist_auth *@bank.example"
+    )
+    out = tmp_path / "new.toml"
+    result = ubefilter("import", "spamassassin", tmp_path / "local.cf", "--out", out)
+    for text in (result.stdout, out.read_text()):
+        assert "local.cf:2: required_score 4.5" in text
+        assert "local.cf:4: trusted_networks 192.0.2." in text
+        assert "local.cf:8: bayes_sql_password" in text
+        assert "hunter2" not in text
+
+    def sent_by(address, raw):
+        return b"From: %s\n%s" % (address, raw.partition(b"\n")[2])
+
+    mail = [
+        sent_by(b"head@www.school.example", spam(1)),
+        sent_by(b"head@school.example", spam(1)),
+        sent_by(b"anyone@bad.example", ham(1)),
+        sent_by(b"anyone@sub.bad.example", ham(1)),
+        sent_by(b"Sales-7@shop.example", ham(1)),
+    ]
+    for number, raw in enumerate(mail):
+        (tmp_path / f"{number}.eml").write_bytes(raw)
+    out.write_text(f'state_dir = "state"\n{out.read_text()}')
+    paths = sorted(tmp_path.glob("*.eml"))
+    verdicts = json_lines("check", "--config", out, "--model", small_model, *paths)
+    # SpamAssassin tags what it blocks, so the import must not begin to reject it.
+    assert [each["action"] for each in verdicts] == ["accept", "tag", "tag", "accept", "tag"]
+
+
+def test_lists_rules_and_the_subject_tag_carry_over(imported):
+    config, left_out = imported(LOCAL_CF)
+    policy = config.policy
+    assert policy.allow_unverified == ("friend@partner.example", ".school.example")
+    assert (policy.allow, policy.deny) == (("bank.example",), ("bad.example",))
+    assert (policy.subject_tag, policy.trusted_networks) == ("[SPAM]", ())
+    assert config.senders.verify
+    assert sorted(left_out) == [2, 4, 8]
+    hits = matched(config, "Subject: Parcel and fee\n\nPlease pay\n#12.\n")
+    assert (hits.names, hits.points) == (("LOCAL_PARCEL", "LOCAL_BOTH"), 6.5)
+    assert hits.rules[0].description == 'It\'s a "fee"'
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        LOCAL_CF.replace("\n", "\r\n").encode(),
+        LOCAL_CF.encode("utf-8-sig"),
+        LOCAL_CF.replace("May", "März").encode("latin-1"),
+        LOCAL_CF.replace("\n", " \n\t").replace("whitelist_from  ", "WelcomeList-From\t").encode(),
+    ],
+    ids=["crlf", "bom", "latin-1 comment", "blanks and case"],
+)
+def test_how_the_file_was_saved_makes_no_difference(imported, saved):
+    assert imported(saved) == imported(LOCAL_CF)
+
+
+@pytest.mark.parametrize(
+    ("test", "hit", "miss"),
+    [
+        ("body R /free money/", "Subject: free money\n\n", "X: free money\n\n"),
+        ("body R /free/\ntflags R nosubject", "\nfree", "Subject: free\n\n"),
+        ("body R /one.*two/", "\none\ntwo", "\none\n\ntwo"),
+        (r"body R /f\xc3\xbcr/", "Subject: für\n\n", "Subject: fur\n\n"),
+        (r"body R /[\x80-\xff]{3}/", "Subject: спам\n\n", "Subject: spam\n\n"),
+        (r"body R / a [ ] b \h c/x", "\na b c", "\nab c"),
+        (r"body R /\Aa{,2}b(?#why)\Z/", "\nx\n\naab", "\naaab"),
+        (r"rawbody R m!<font\s!i", "Content-Type: text/html\n\n<FONT a>", "\nfont "),
+        (r"uri R /\.top\/$/", "\nhttp://a.top/ http://b.example/", "\n.top/"),
+        ("header R Subject !~ /^Re:/", "To: a\n\n", "Subject: Re: a\n\n"),
+        ("header R exists:X-Tool", "X-Tool:\n\n", "X-Tools: a\n\n"),
+        (r"header R From:addr =~ /^a\@b\.example$/", "From: B <a@b.example>\n\n", "From: c@d\n\n"),
+        ("header R From:name =~ /^Bank$/", 'From: "Bank" <a@b>\n\n', "From: Bank@b\n\n"),
+        ("header R Subject:raw =~ /koi8/", "Subject: =?koi8-r?q?a?=\n\n", "Subject: a\n\n"),
+        ("header R ToCc =~ /sales/", "Cc: sales@a\n\n", "From: sales@a\n\n"),
+        ("header R MESSAGEID =~ /x/", "Message-Id: <x@a>\n\n", "To: x\n\n"),
+        ("header R EnvelopeFrom =~ /^x/", "Return-Path: <x@a>\n\n", "From: x@a\n\n"),
+        ("header R ALL =~ /^X-A: b$/m", "To: a\nX-A: b\n\n", "To: X-A: b\n\n"),
+        ("header R Received =~ /^a/", "Received: a\n\n", "Received: b\nReceived: a\n\n"),
+        ("header R Date =~ /^NONE$/ [if-unset: NONE]", "To: a\n\n", "Date: today\n\n"),
+        ("body __A /a/\nbody __B /b/\nmeta R __A-__B>0", "\na", "\na b"),
+        ("body __A /a/\nbody OFF /a/\nscore OFF 0\nmeta R __A && !OFF", "\na", "\nb"),
+        ("body R /old/\nbody R /new/", "\nnew", "\nold"),
+        ("if version >= 3.004\nbody R /a/\nelse\nbody R /b/\nendif", "\na", "\nb"),
+        ("ifplugin My::Plugin::X\nbody R /a/\nelse\nbody R /b/\nendif", "\nb", "\na"),
+        ("blocklist_subject win* prize", "Subject: A WINNER prize\n\n", "Subject: prize\n\n"),
+        ("more_spam_to sales@*", "To: Sales@a.example\n\n", "To: presales@a.example\n\n"),
+        ("blacklist_uri_host a.example", "\nhttp://w.a.example/", "\nhttp://a.example.org/"),
+        ("blacklist_from *@localhost", "From: a@localhost\n\n", "From: localhost@a\n\n"),
+    ],
+)
+def test_a_rule_keeps_its_sense(imported, test, hit, miss):
+    config, _ = imported(test)
+    assert len(matched(config, hit).names) == 1
+    assert not matched(config, miss).names
+
+
+@pytest.mark.parametrize(
+    ("lines", "points"),
+    [
+        ("body R /a/", 1),
+        ("body T_R /a/", 0.01),
+        ("body R /a/\nscore R 2\nscore R (-0.5)", 1.5),
+        ("body R /a/\nscore R 1 2 3 4\nuse_bayes 0", 2),
+        ("body R /a/\nscore R 2,5", 1),
+        ("body R /a/\nscore R 99999", 1000),
+    ],
+)
+def test_a_rule_scores_as_it_did(imported, lines, points):
+    assert matched(imported(lines)[0], "\na").points == points
+
+
+@pytest.mark.parametrize(
+    ("lines", "said"),
+    [
+        ("body R /a(?!b)/\nscore R 2\ndescribe R x", "looks ahead"),
+        (r"body R /(a)\1/", "refers back"),
+        ("body R /(a/", "missing )"),
+        ("body R /a#b/", "starts a comment"),
+        (r"body R /\xd0[\x90-\xbf]/", "parts of characters"),
+        ("body R /<A>/\nreplace_rules R", "templates"),
+        ("header R eval:check_rbl('a', 'b.example')", "own code"),
+        ("header R X-Spam-Relays-External =~ /a/", "not in the message"),
+        ("header R From:domain =~ /a/", ":domain"),
+        ("full R /a/", "no counterpart"),
+        ("meta R __A && BAYES_99\nbody __A /a/", "BAYES_99"),
+        ("meta R S\nmeta S R", "circle"),
+        ("meta R __A > 2\nbody __A /a/\ntflags __A multiple", "counts once"),
+        ("body R /a/\nscore R 0", "turns it off"),
+        ("score URIBL_BLACK 5", "own rules"),
+        ("whitelist_from example.org", "never matched"),
+        ("whitelist_from a@b.example\nblocklist_from A@b.example", "cancel"),
+        ("whitelist_auth a*@b.example", "no wildcard"),
+        ("rewrite_header From spam", "Only the subject"),
+        ("include missing.cf", "No such file"),
+        ("endif", "no `if`"),
+        ("no_such_setting 1\nbody\nscore", "no such setting"),
+        ("body R /für/".encode("latin-1"), "UTF-8"),
+    ],
+)
+def test_each_line_that_is_left_out_is_named_with_its_reason(imported, lines, said):
+    config, left_out = imported(lines)
+    assert not (config.rules or config.policy.allow or config.policy.allow_unverified)
+    assert sorted(left_out) == list(range(1, len(lines.splitlines()) + 1))
+    assert said in left_out[1]
+
+
+def test_an_unfiltered_recipient_joins_the_defaults(imported):
+    config, _ = imported("all_spam_to trap@example.org sales@*")
+    assert config.policy.exempt_recipients == ("postmaster", "abuse", "trap@example.org", "sales@")
+
+
+def test_a_verified_sender_never_becomes_an_unverified_one(imported):
+    config, _ = imported("whitelist_from_rcvd *@a.example a.example\nblacklist_from *@a.example")
+    assert (config.policy.allow, config.policy.allow_unverified) == (("a.example",), ())
+
+
+def test_include_is_followed_once_and_never_from_a_users_file(imported, tmp_path):
+    (tmp_path / "more.cf").write_text("body R /a/\ninclude local.cf")
+    assert len(imported("include more.cf")[0].rules) == 1
+    assert not imported("include more.cf", name="user_prefs")[0].rules
+
+
+def test_text_from_the_file_cannot_write_settings(imported):
+    config, _ = imported(
+        "body R /'''\x7f\\\"/\ndescribe R \x0b\x1b\"\nfoo \u2028\x0c dry_run = true"
+    )
+    assert matched(config, "\n'''\x7f\"").names == ("R",)
+    assert not config.policy.dry_run
+
+
+def test_it_overwrites_nothing_and_writes_nothing_after_a_mistake(tmp_path):
+    source, out = tmp_path / "local.cf", tmp_path / "new.toml"
+    assert "cannot read" in only_error(ubefilter("import", "spamassassin", source, "--out", out))
+    source.write_bytes(LOCAL_CF.encode("utf-16"))
+    assert "UTF-8" in only_error(ubefilter("import", "spamassassin", source, "--out", out))
+    assert not out.exists()
+    source.write_text(LOCAL_CF)
+    assert "exists" in only_error(ubefilter("import", "spamassassin", source, "--out", source))
+    assert source.read_text() == LOCAL_CF
