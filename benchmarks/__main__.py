@@ -9,30 +9,35 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import accuracy, padding, scaling, speed, starter
+from benchmarks import accuracy, lopsided, padding, promises, scaling, speed, starter
 from benchmarks.bench import Bench
 from benchmarks.corpora import SITES
 from benchmarks.peers.scores import BOGOFILTER, PEERS
 from benchmarks.tables import remark
 from ubefilter.errors import UbefilterError
 
-PARTS = ("accuracy", "padding", "speed", "scaling", "starter")
+DEFAULT_PARTS = ("accuracy", "padding", "speed", "scaling", "starter")
+WITHOUT_PEERS = ("lopsided", "promises")
+PARTS = (*DEFAULT_PARTS, *WITHOUT_PEERS)
 
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: all)")
+    parts = f"{', '.join(DEFAULT_PARTS)} (the default); {', '.join(WITHOUT_PEERS)}"
+    add("parts", nargs="*", metavar="PART", help=parts)
     add("--sites", nargs="+", choices=SITES, default=SITES, metavar="SITE", help=", ".join(SITES))
     add("--dev", action="store_true", help="split each site's training mail; read no test mail")
     add("--peers", nargs="+", choices=PEERS, help="default: those installed; bogofilter always")
     add("--recipe", type=Path, metavar="FILE", help="train with this, not the default settings")
     add("--models", type=Path, metavar="FOLDER", help="keep trained models here for later runs")
+    add("--jobs", type=int, metavar="N", help="processes to train with (default: one a core)")
     add("--rounds", type=int, default=speed.ROUNDS, metavar="N", help="of timing (%(default)s)")
     add("--messages", type=int, default=scaling.MESSAGES, metavar="N", help="to scale up to")
     args = parser.parse_args()
-    if args.rounds < 1:
-        parser.error("--rounds must be at least 1")
+    for flag, value in (("--rounds", args.rounds), ("--jobs", args.jobs)):
+        if value is not None and value < 1:
+            parser.error(f"{flag} must be at least 1")
     if not scaling.MIN_MESSAGES <= args.messages <= scaling.MESSAGES:
         parser.error(f"--messages must be from {scaling.MIN_MESSAGES} to {scaling.MESSAGES}")
     for part in set(args.parts) - set(PARTS):
@@ -43,15 +48,17 @@ def _arguments() -> argparse.Namespace:
 def _run(args: argparse.Namespace, scratch: Path) -> None:
     named = args.peers or [name for name, peer in PEERS.items() if peer.is_installed]
     peers = [peer for name, peer in PEERS.items() if name in named or peer is BOGOFILTER]
+    if args.parts and set(args.parts) <= set(WITHOUT_PEERS):
+        peers = []
     for peer in peers:
         if not peer.is_installed:
             raise UbefilterError(f"install Debian's {' and '.join(peer.programs)} first.")
     sites = list(dict.fromkeys(args.sites))
-    bench = Bench(scratch, sites, peers, args.dev, args.recipe, args.models)
+    bench = Bench(scratch, sites, peers, args.dev, args.recipe, args.models, args.jobs)
     remark(
         f"{psutil.cpu_count()} cores ({platform.machine()}), "
-        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, Python {platform.python_version()}; "
-        + ", ".join(f"{peer.name} {peer.version()}" for peer in peers)
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, Python {platform.python_version()}"
+        + "".join(f", {peer.name} {peer.version()}" for peer in peers)
         + (". Development split" if args.dev else ". Test split")
         + (f", recipe {args.recipe.name}." if args.recipe else ", default settings.")
     )
@@ -61,8 +68,10 @@ def _run(args: argparse.Namespace, scratch: Path) -> None:
         "speed": lambda: speed.run(bench, args.rounds),
         "scaling": lambda: scaling.run(bench, args.messages),
         "starter": lambda: starter.run(bench),
+        "lopsided": lambda: lopsided.run(bench),
+        "promises": lambda: promises.run(bench),
     }
-    for part in args.parts or PARTS:
+    for part in args.parts or DEFAULT_PARTS:
         parts[part]()
 
 

@@ -44,9 +44,14 @@ class Bench:
         dev: bool = False,
         recipe: Path | None = None,
         models: Path | None = None,
+        jobs: int | None = None,
     ) -> None:
         self.scratch, self.site_names, self.peers, self.dev = scratch, site_names, peers, dev
-        self._recipe, self._models = recipe, models or scratch
+        self.training_flags: Argv = [
+            *(["--recipe", recipe] if recipe else []),
+            *(["--jobs", str(jobs)] if jobs else []),
+        ]
+        self._models = models or scratch
         self._models.mkdir(parents=True, exist_ok=True)
         self._sites: dict[str, Site] = {}
         package = Path(ubefilter.__file__).parent
@@ -73,9 +78,8 @@ class Bench:
         return json.loads(output(self.command(verb, "--json", *arguments)))
 
     def train(self, mail: Split, out: Path) -> Trained:
-        recipe: Argv = ["--recipe", self._recipe] if self._recipe else []
         answer, usage = measured(
-            self.command("train", "--json", *mail.flags, "--out", out, *recipe)
+            self.command("train", "--json", *mail.flags, "--out", out, *self.training_flags)
         )
         return Trained(out, sum(json.loads(answer)["messages"].values()), usage)
 
