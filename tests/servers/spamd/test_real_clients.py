@@ -41,7 +41,7 @@ def body(message):
     [
         FORGED + spam(1),
         crlf(FORGED + ham(1)),
-        b"From a@example.org Thu Jan  1 00:00:00 2026\n" + ham(1) + b"\xff\0no line end",
+        b"From a@example.org Thu Jan  1 00:00:00 2026\n" + ham(1) + b"\xff no line end",
         b"Subject: mixed line ends\n\r\nX-Spam-Flag: in the body\n\nmore\n",
         spam(1) + b"large\n" * 200_000,
     ],

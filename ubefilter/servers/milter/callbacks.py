@@ -47,6 +47,7 @@ _UNANSWERED = (
 class Callbacks:
     def __init__(self, worker: Worker) -> None:
         self.sessions: set[Session] = set()
+        self.waiting: set[object] = set()
         self._service = service = worker.service
         self._limits, self._policy = service.config.limits, service.config.policy
         self._forged_prefixes = forged_prefixes(self._policy)
@@ -138,6 +139,7 @@ class Callbacks:
             helo=session.helo,
             truncated=transaction.is_truncated,
         )
+        self.waiting.add(transaction)
         try:
             outcome = self._filter(Mail(transaction.raw(), envelope), transaction)
             return self._carry_out(context, transaction, outcome)
@@ -146,6 +148,7 @@ class Callbacks:
             log(f"the mail server did not take the verdict on {envelope.queue_id}: {error}")
             return CONTINUE if self._policy.shadow else TEMPFAIL
         finally:
+            self.waiting.discard(transaction)
             session.transaction = None
 
     def _filter(self, mail: Mail, transaction: Transaction) -> Outcome:

@@ -3,6 +3,7 @@
 import io
 import json
 
+from ubefilter.mailboxes.roles import folder_names
 from ubefilter.mailboxes.tally import Tally
 from ubefilter.policy.judge import Judge
 from ubefilter.policy.log import log
@@ -49,5 +50,6 @@ def _label(request: Request) -> Label | None:
 
 
 def _record(judge: Judge, label: Label, raw: bytes, user: str) -> list[Outcome]:
-    messages = messages_to_learn([STDIN], io.BytesIO(raw), label, False, Tally())
+    names = folder_names(judge.config)
+    messages = messages_to_learn([STDIN], io.BytesIO(raw), label, False, names, Tally())
     return list(record(judge.config, label, messages, user))
