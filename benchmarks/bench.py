@@ -77,9 +77,9 @@ class Bench:
     def ask(self, verb: str, *arguments: str | Path) -> Any:
         return json.loads(output(self.command(verb, "--json", *arguments)))
 
-    def train(self, mail: Split, out: Path) -> Trained:
+    def train(self, mail: Split, out: Path, *flags: str) -> Trained:
         answer, usage = measured(
-            self.command("train", "--json", *mail.flags, "--out", out, *self.training_flags)
+            self.command("train", "--json", *mail.flags, "--out", out, *self.training_flags, *flags)
         )
         return Trained(out, sum(json.loads(answer)["messages"].values()), usage)
 

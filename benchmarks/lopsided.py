@@ -117,6 +117,8 @@ def _serve(bench: Bench, site: Site, mailbox: Mailbox) -> Served:
     model = _ask(config, ["models", "show"])
     seen = _ask(config, ["evaluate", *site.test.flags])["confusion"]
     shutil.rmtree(folder)
+    if not decision["promoted"]:
+        remark(f"On {site.name}, {mailbox.name}, `retrain` said: {decision['explanation']}")
     return Served(decision["promoted"], model["left_out"], Confusion(**seen))
 
 

@@ -72,7 +72,8 @@ def run(bench: Bench, messages: int) -> None:
     for size in (messages // FACTOR, messages):
         progress(f"Training on {size:,} messages")
         mail = write(items[:size], bench.scratch / f"scaling-{size}")
-        runs.append(trained := bench.train(mail, mail.folder / "model"))
+        uncapped = ("--max-ham", str(MESSAGES), "--max-spam", str(MESSAGES))
+        runs.append(trained := bench.train(mail, mail.folder / "model", *uncapped))
         copies, usage = sum(item.is_copy for item in items[:size]), trained.usage
         counts = (f"{count:,}" for count in (size, copies, trained.messages))
         rows.append([*counts, f"{usage.seconds:.1f}", f"{usage.peak_mib:,.0f}"])

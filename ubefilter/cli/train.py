@@ -7,9 +7,11 @@ from pathlib import Path
 
 from ubefilter.cli import options
 from ubefilter.cli.summary import print_summary
+from ubefilter.config.costs import Costs
 from ubefilter.errors import UbefilterError
 from ubefilter.files import require_writable
-from ubefilter.mailboxes.labelled import LabelledMail
+from ubefilter.mailboxes.labelled import training_mail
+from ubefilter.model.choice import overlay
 from ubefilter.model.file import save_model
 
 
@@ -29,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     _require_own_file("model", args.out, inputs)
     if args.report:
         _require_own_file("report", args.report, (args.out, *inputs))
-    mail = LabelledMail(settings.ham, settings.spam)
+    mail = training_mail(config)
 
     # These take seconds to import, which --help and a mistyped flag should not wait for.
     from ubefilter.trainer.cluster import training_workers
@@ -43,7 +45,9 @@ def run(args: argparse.Namespace) -> int:
         corpus = read_corpus(mail, recipe.features, config.limits, Workers(settings.jobs))
         print("\n".join(mail.summary()), file=sys.stderr)
         mail.require(MIN_MESSAGES, "training")
-        outcome = train(corpus, recipe, config.costs, workers, (*settings.ham, *settings.spam))
+        # Where the mail was sampled, only the count from before that shows the spam rate.
+        costs = overlay(overlay(Costs(spam_rate=mail.spam_rate), recipe.costs), config.costs)
+        outcome = train(corpus, recipe, costs, workers, (*settings.ham, *settings.spam))
     model = save_model(outcome.model, args.out)
     print(f"wrote {args.out}", file=sys.stderr)
     print_summary(model, args.json)

@@ -31,9 +31,10 @@ class Timeline:
         return cls(None, ~nothing, vectors.weights > 0, nothing, nothing)
 
     @classmethod
-    def of(cls, vectors: Vectors) -> "Timeline":
+    def of(cls, vectors: Vectors, known: Period | None = None) -> "Timeline":
+        """`known` serves if this mail is too little to show the period."""
         is_spam, arrived, learnt = vectors.is_spam, vectors.arrived, vectors.weights > 0
-        if (period := common_period(arrived, is_spam)) is None:
+        if (period := common_period(arrived, is_spam) or known) is None:
             return cls.undivided(vectors)
         within, is_newer = period.holds(arrived), arrived > period.end
         surplus = np.zeros_like(within)

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import structs
 
 from ubefilter.config.costs import DEFAULT_COST_RATIO, Costs
+from ubefilter.mailboxes.period import Period
 from ubefilter.model.choice import Estimate, Vertex, overlay
 from ubefilter.model.model import REQUIRED, Anchor, Model, Provenance, Variant
 from ubefilter.model.scorer import Scorer
@@ -99,7 +100,8 @@ def refit(model: Model, vectors: Vectors, workers: Workers) -> Model:
     old = model.provenance.fits
     recipe = msgspec.json.decode(model.provenance.recipe, type=Recipe)
     # The thresholds carry over only to fits that are made and anchored in the same way.
-    timeline = Timeline.of(vectors) if model.provenance.period else Timeline.undivided(vectors)
+    known = model.provenance.period
+    timeline = Timeline.of(vectors, Period(*known)) if known else Timeline.undivided(vectors)
     if model.provenance.older_left_out:
         timeline = timeline.without_surplus()
     fitted = _fit_final(vectors, timeline, recipe, [variant for variant, _ in old], workers)
