@@ -9,6 +9,7 @@ from ubefilter.senders.proof import Outcome, Proof, Result, is_aligned
 
 MAX_FIELDS = 10
 MAX_FIELD_LENGTH = 16 * 1024
+MAX_PLAIN_LENGTH = 1000
 
 _PIECE = re.compile(r'\\.|[()";]|[^\\()";]+', re.DOTALL)
 # For each method, the properties that name the domain that it checked, by preference.
@@ -19,21 +20,32 @@ _IDENTITIES = {
 }
 # What the programs of one host write between their Authentication-Results fields.
 _BETWEEN = (b"x-", b"arc-", b"dkim-filter", b"dmarc-filter", b"received-spf")
+# A field as verifiers write it, with none of the grammar's rarer forms.
+_WORD = rb"[\w@+/-]{1,64}+(?:\.[\w@+/-]{1,64}+){0,5}+"
+_QUOTED = rb'"[\w +/=.,:@-]{1,100}+"'
+_DETAIL = rb"\([\w ;,.:=/-]{1,100}+\)|(?:header|smtp)\.[a-z]{1,8}+=(?:%s|%s)" % (_WORD, _QUOTED)
+_RESULT = rb"[a-z-]{1,12}+=[a-z]{1,12}+(?: reason=%s)?(?: (?:%s)){0,7}+" % (_QUOTED, _DETAIL)
+_PLAIN = re.compile(rb"[\w.-]{1,100}+(?:/\w{1,30}+)?(?:; ?%s){1,6}+" % _RESULT, re.IGNORECASE)
 
 
 def trusted_results(header: Header, trusted_ids: Collection[str]) -> list[Result] | None:
     """The results that a trusted host itself added; None if it added no field.
 
-    A forged field can lie right below the host's own. So each method is believed only from the
-    topmost field that names it, and DMARC only above DKIM, since it is worked out afterwards.
+    A milter is not shown the host's Received field, so a forged field can lie right below the
+    host's own. Each method is therefore believed only from the topmost field that names it.
     """
     found: list[Result] | None = None
     settled: set[str] = set()
-    for results in _own_fields(header, trusted_ids):
+    for value, results in _own_fields(header, trusted_ids):
+        methods = {each.method for each in results}
+        # OpenDKIM deletes forged DKIM results, but only from fields that it can parse.
+        if found is not None and "dkim" in methods and not _is_plain(value):
+            break
         found = (found or []) + [each for each in results if each.method not in settled]
-        settled |= {each.method for each in results}
-        if "dkim" in settled:
-            settled.add("dmarc")
+        settled |= methods
+        # DMARC is worked out last, and only a DMARC checker needs an SPF result from before DKIM's.
+        if "dkim" in settled and "dmarc" not in settled:
+            break
     return found
 
 
@@ -49,12 +61,14 @@ def proof_from(results: list[Result], domain: str) -> Proof:
     return Proof(Outcome.NONE, f"{said}, and no pass for {domain}")
 
 
-def _own_fields(header: Header, trusted_ids: Collection[str]) -> Iterator[list[Result]]:
+def _own_fields(
+    header: Header, trusted_ids: Collection[str]
+) -> Iterator[tuple[bytes, list[Result]]]:
     """The topmost trusted field, and those that follow it within the same hop and job."""
-    is_within, count, job = False, 0, ""
+    first, count, job = None, 0, ""
     for name, value in header.fields:
         if name != b"authentication-results":
-            if is_within and not name.startswith(_BETWEEN):
+            if first and not name.startswith(_BETWEEN):
                 return
             continue
         if (count := count + 1) > MAX_FIELDS:
@@ -62,15 +76,19 @@ def _own_fields(header: Header, trusted_ids: Collection[str]) -> Iterator[list[R
         opening, *statements = _statements(value[:MAX_FIELD_LENGTH].decode(errors="replace"))
         # OpenDKIM's and OpenDMARC's AuthservIDWithJobID add a slash and the queue id.
         host, _, suffix = opening[0].partition("/") if opening else ("", "", "")
-        if canonical_domain(host) not in trusted_ids:
-            if is_within:
-                return
+        if first is None and canonical_domain(host) not in trusted_ids:
             continue
-        if job and suffix and suffix != job:
+        # One host spells its name in one way. Another spelling may have escaped deletion.
+        is_alike = host == first or host in trusted_ids
+        if (first and not is_alike) or (job and suffix and suffix != job):
             return
-        is_within, job = True, job or suffix
+        first, job = first or host, job or suffix
         whole = statements if len(value) <= MAX_FIELD_LENGTH else statements[:-1]
-        yield [result for words in whole if (result := _result(words))]
+        yield value, [result for words in whole if (result := _result(words))]
+
+
+def _is_plain(value: bytes) -> bool:
+    return len(value) <= MAX_PLAIN_LENGTH and bool(_PLAIN.fullmatch(b" ".join(value.split())))
 
 
 def _statements(field: str) -> list[list[str]]:

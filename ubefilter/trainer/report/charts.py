@@ -18,7 +18,7 @@ from ubefilter.roc.hull import Conditions, Corner, cheapest
 from ubefilter.trainer.report.standings import METHODS, Standing, relative_cost
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a6a00")
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a6a00")
 _METHOD_STYLES = dict(
     zip(METHODS.values(), (("#0072b2", "-"), ("#d55e00", "--"), ("#009e73", ":")), strict=True)
 )
@@ -48,7 +48,7 @@ _CLOSE_UP = 3
 def roc_chart(learners: Sequence[Standing], hull: Sequence[Corner], choice: Choice) -> str:
     """Every learner on a logarithmic axis, beside a linear close-up of the choice."""
     conditions = Conditions(choice.cost_ratio, choice.spam_rate)
-    with _figure(height=5.2) as figure:
+    with new_figure(height=5.2) as figure:
         whole, near = figure.subplots(1, 2)
         for axes in (whole, near):
             _curve(axes, hull, label="The hull: best of all", **_HULL)
@@ -60,7 +60,7 @@ def roc_chart(learners: Sequence[Standing], hull: Sequence[Corner], choice: Choi
         reach = max(_CLOSE_UP * relative_cost(choice.tag, conditions), 0.01)
         _roc_axes(near, "Close-up of the choice", min(reach / conditions.slope, 1), 1 - reach)
         near.xaxis.set_major_locator(MaxNLocator(5))
-        return _svg(figure, whole)
+        return as_svg(figure, whole)
 
 
 def cost_chart(learners: Sequence[Standing], hull: Sequence[Corner], choice: Choice) -> str:
@@ -75,7 +75,7 @@ def cost_chart(learners: Sequence[Standing], hull: Sequence[Corner], choice: Cho
     def costs(corners: Sequence[Corner]) -> list[float]:
         return [relative_cost(cheapest(corners, site.slope), site) for site in sites]
 
-    with _figure(height=4.4) as figure:
+    with new_figure(height=4.4) as figure:
         axes = figure.subplots()
         axes.plot(ratios, costs(hull), label="The hull: best of all", **_HULL)
         for learner, line in _lines(learners):
@@ -87,14 +87,14 @@ def cost_chart(learners: Sequence[Standing], hull: Sequence[Corner], choice: Cho
         axes.set(xlabel="Cost ratio", ylabel="Cost, compared with no filter")
         axes.xaxis.set_major_formatter("{x:,g}")
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-        return _svg(figure, axes)
+        return as_svg(figure, axes)
 
 
 def method_chart(learners: Sequence[Standing]) -> str:
     """A panel for each learner, with the hull of each of its methods."""
     columns = min(len(learners), 3)
     rows = math.ceil(len(learners) / columns)
-    with _figure(height=2.7 * rows + 0.9) as figure:
+    with new_figure(height=2.7 * rows + 0.9) as figure:
         panels = [figure.add_subplot(rows, columns, at + 1) for at in range(len(learners))]
         for at, (axes, learner) in enumerate(zip(panels, learners, strict=True)):
             _curve(axes, learner.hull, label="The learner's hull", **_HULL)
@@ -105,12 +105,12 @@ def method_chart(learners: Sequence[Standing]) -> str:
             axes.tick_params(labelsize=8)
             axes.set_ylabel("" if at % columns else _TP_LABEL)
             axes.set_xlabel(_FP_LABEL if at >= len(learners) - columns else "")
-        return _svg(figure, max(panels, key=lambda axes: len(axes.lines)))
+        return as_svg(figure, max(panels, key=lambda axes: len(axes.lines)))
 
 
 def _lines(learners: Sequence[Standing]) -> Iterator[tuple[Standing, dict[str, Any]]]:
     styles = (
-        {"color": colour, "linestyle": dashes} for dashes in "- : -.".split() for colour in _COLOURS
+        {"color": colour, "linestyle": dashes} for dashes in "- : -.".split() for colour in COLOURS
     )
     return zip(learners, cycle(styles))
 
@@ -161,12 +161,12 @@ def _roc_axes(axes: Axes, title: str, right: float, bottom: float) -> None:
 
 
 @contextmanager
-def _figure(height: float) -> Iterator[Figure]:
+def new_figure(height: float) -> Iterator[Figure]:
     with style.context(_STYLE, after_reset=True):
         yield Figure(figsize=(9.6, height), layout="constrained")
 
 
-def _svg(figure: Figure, keyed: Axes) -> str:
+def as_svg(figure: Figure, keyed: Axes) -> str:
     """The figure with the legend of one of its panels below."""
     figure.legend(*keyed.get_legend_handles_labels(), loc="outside lower center", ncols=4)
     text = StringIO()

@@ -38,7 +38,7 @@ def render_report(outcome: Outcome, model: Model) -> bytes:
     """The page, in UTF-8. `model` is the outcome's model as saved, which gave it its id."""
     choice = model.choose()
     learners = standings(outcome.candidates, choice)
-    page = _environment().get_template("page.html")
+    page = environment().get_template("page.html")
     return page.render(
         model=model,
         choice=choice,
@@ -78,22 +78,22 @@ def _at_other_rates(model: Model, choice: Choice) -> list[Choice]:
     return [model.choose(Costs(spam_rate=rate)) for rate in rates]
 
 
-def _environment() -> Environment:
-    environment = Environment(
+def environment() -> Environment:
+    jinja = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
+    jinja.filters |= {
         "per_10000": advice.per_10000,
         "count": "{:,}".format,
         "percent": "{:,.1%}".format,
         "figure": _figure,
         "visible": _visible,
     }
-    return environment
+    return jinja
 
 
 def _figure(value: float) -> str:
