@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -83,3 +84,58 @@ def test_text_that_the_terminal_cannot_show_is_escaped(small_model, tmp_path, mo
 def test_the_starter_passes_a_bare_note(note):
     (line,) = json_lines("check", "-", stdin=f"From: root@example.org\nSubject: {note}\n")
     assert line["action"] == "accept"
+
+
+@pytest.fixture
+def checked(small_model, tmp_path):
+    """Checks a message at a site that trusts a host, allows a sender and denies a client."""
+    config = tmp_path / "site.toml"
+    config.write_text(
+        'state_dir = "state"\n[policy]\ntrusted_authserv_ids = ["mx.example.org"]\n'
+        'allow = ["offers.example"]\ndeny = ["192.0.2.0/24", "bad.example"]\n'
+    )
+    return "check", "--config", config, "--model", small_model, "-"
+
+
+@pytest.mark.parametrize(
+    ("flags", "reason", "entry"),
+    [
+        (["--client-address", "[192.0.2.7]"], "denied_network", "192.0.2.0/24"),
+        (["--sender", "<x@bad.example>"], "denied_sender", "bad.example"),
+        (
+            ["--recipient", "abuse@example.org", "--recipient", "postmaster"],
+            "exempt_recipient",
+            None,
+        ),
+        (["--authenticated"], "authenticated", None),
+        (["--standing", "stranger"], "allowed_sender", "offers.example"),
+    ],
+)
+def test_the_envelope_reproduces_a_daemons_verdict(checked, flags, reason, entry):
+    (line,) = json_lines(*checked, *flags, stdin=spam(1))
+    assert (line["reason"], line["entry"]) == (reason, entry)
+
+
+def test_a_client_that_is_no_address_is_an_error(checked):
+    result = ubefilter(*checked, "--client-address", "mx.example.org", stdin=spam(1))
+    assert "not an IP address" in only_error(result)
+
+
+def test_explain_says_why_an_allow_entry_failed_and_what_the_standing_does(checked):
+    results = b"Authentication-Results: mx.example.org; dmarc=fail header.from=offers.example\n"
+    shown = ubefilter(*checked, "--explain", stdin=results + spam(1)).stdout
+    assert (
+        "offers.example is allowed only with proof, but the trusted host found dmarc=fail" in shown
+    )
+    assert re.search(r"standing: dmarc_fail, .*\n.*\n +spam rate \d.*\n +point .* missed", shown)
+
+
+def test_the_recorded_standing_counts_only_when_asked_for(checked):
+    raw = b"X-Spam-Status: No, score=0.0 standing=correspondent model=0123456789ab\n" + ham(1)
+    (plain,), (told,) = (
+        json_lines(*checked, *flags, "--explain", stdin=raw)
+        for flags in ([], ["--standing", "recorded"])
+    )
+    assert (plain["standing"], told["standing"]) == ("unknown", "correspondent")
+    assert told["score"] < plain["score"]
+    assert told["sender"]["spam_rate"] < plain["sender"]["spam_rate"] / 100

@@ -159,6 +159,7 @@ def test_a_real_model_serves_a_rule_from_its_own_hull(small_model, tmp_path):
         ('deny = ["*.example.org"]', ".example.org for its subdomains"),
         ('allow = ["alice@"]', "names no domain"),
         ('subject_tag = "a\\nBcc: x"', "one line"),
+        ('recipient_delimiter = "plus"', "only characters of"),
         ('reject_action = "discard"', "reject_action"),
         ('recipients = [{match = ["a.org"]}, {match = ["@A.org"]}]', "two recipient rules"),
         ('recipients = [{match = ["a.org"], cost_ratio = 0}]', "above 0"),
@@ -169,3 +170,37 @@ def test_a_bad_policy_gets_a_clear_error(tmp_path, text, complaint):
     path.write_text(f"[policy]\n{text}\n")
     with pytest.raises(UbefilterError, match=complaint):
         load_config(path)
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "exempt"),
+    [("+", ["abuse+a-b"]), ("-", ["abuse-a"]), ("+-", ["abuse+a-b", "abuse-a"]), ("", [])],
+)
+def test_the_recipient_delimiter_is_the_sites_own(delimiter, exempt):
+    site = judge(recipient_delimiter=delimiter)
+    names = ["abuse+a-b", "abuse-a"]
+    assert [n for n in names if site.judge(BLATANT, to(f"{n}@x.org")).score is None] == exempt
+
+
+def test_shadow_mode_refuses_nothing():
+    shadow = judge(costs=REJECTING, shadow=True, on_error="defer")
+    assert (shadow.judge(BLATANT).withheld, shadow.judge(BLATANT).reply) == ("reject", None)
+    assert shadow.judge(b"no score to find").action == "accept"
+
+
+@pytest.mark.parametrize(
+    ("effect", "score", "expected"),
+    [
+        ({"points": 2.5}, 3, ("tag", 5.5, "content", None)),
+        ({"points": -2.5}, 7, ("accept", 4.5, "content", None)),
+        ({"action": "tag"}, 0, ("tag", 5, "rule", "HELLO")),
+        ({"action": "tag"}, 50, ("reject", 50, "content", None)),
+        ({"action": "accept"}, 50, ("accept", -100, "rule", "HELLO")),
+        ({"action": "reject"}, 0, ("reject", 100, "rule", "HELLO")),
+    ],
+)
+def test_a_rule_that_matches_has_its_effect_and_is_named(effect, score, expected):
+    rules = [{"name": "HELLO", "field": "subject", "matches": "hello", **effect}]
+    verdict = judge(costs=REJECTING, rules=rules).judge(scoring(score))
+    assert (verdict.action, verdict.score, verdict.reason, verdict.entry) == expected
+    assert verdict.rules == ("HELLO",)

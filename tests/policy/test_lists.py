@@ -15,6 +15,7 @@ def results(text, host="mx.example.net"):
 
 
 PASS = results("dkim=pass header.d=example.org")
+SPF_PASS = results("spf=pass smtp.mailfrom=a@example.org")
 
 
 @pytest.mark.parametrize(
@@ -26,6 +27,10 @@ PASS = results("dkim=pass header.d=example.org")
         results('spf=pass smtp.mailfrom="a b"@example.org') + FROM,
         PASS + "From: news@mail.example.org\n",
         results("dkim=fail", "relay.example.com") + PASS + FROM,
+        results("dkim=pass header.d=example.org", "mx.example.net/4F2A") + FROM,
+        results("dmarc=none header.from=example.org") + "DKIM-Filter: v2\n" + PASS + FROM,
+        results("dmarc=none") + results("dkim=none") + SPF_PASS + FROM,
+        results("dkim=pass header.d=mail.example.org") + FROM,
     ],
 )
 def test_an_allowed_sender_with_an_aligned_pass_is_accepted(header):
@@ -46,6 +51,11 @@ def test_an_allowed_sender_with_an_aligned_pass_is_accepted(header):
         results("spf=pass smtp.helo=example.org") + FROM,
         results("dkim=pass header.d=example.org", "mx.example.net.other.example") + FROM,
         results("dkim=none") + PASS + FROM,
+        results("dkim=none") + SPF_PASS + FROM,
+        results("dkim=none") + results("dmarc=pass header.from=example.org") + FROM,
+        results("dmarc=fail header.from=example.org") + PASS + FROM,
+        results("dmarc=none") + "Received: by mx.example.net\n" + PASS + FROM,
+        results("dmarc=none", "mx.example.net/1") + PASS.replace(";", "/2;") + FROM,
         results("spf=fail (a (b); dkim=pass header.d=example.org )") + FROM,
         results('spf=fail smtp.mailfrom="; dkim=pass header.d=example.org "@other.example') + FROM,
         results('spf=pass smtp.mailfrom="a@example.org "@other.example') + FROM,
@@ -62,6 +72,7 @@ def test_an_allowed_sender_without_one_is_scored(header):
     site = judge(allow=["alice@example.org"], **TRUSTED)
     verdict = site.judge(scoring(50, header), Envelope(sender="alice@example.org"))
     assert (verdict.action, verdict.reason) == ("tag", "content")
+    assert verdict.note.startswith("alice@example.org is allowed only with proof, but ")
 
 
 @pytest.mark.parametrize(
@@ -119,3 +130,24 @@ def test_lists_that_cannot_mean_what_they_say_are_refused():
         judge(allow=["example.org"])
     with pytest.raises(UbefilterError, match="both the allow and the deny list"):
         judge(allow=["192.0.2.1"], deny=["192.0.2.1/32"])
+
+
+def test_a_public_suffix_proves_no_domain_under_it():
+    header = results("dkim=pass header.d=co.uk") + "From: a@shop.co.uk\n"
+    assert judge(allow=["shop.co.uk"], **TRUSTED).judge(scoring(9, header)).reason == "content"
+
+
+@pytest.mark.parametrize(
+    ("header", "sender", "reason", "entry"),
+    [
+        (FROM, None, "allowed_sender", "alice@example.org"),
+        (FROM, "bounces@example.org", "allowed_sender", "alice@example.org"),
+        ("From: x@other.example\n", "<alice@example.org>", "allowed_sender", "alice@example.org"),
+        ("From: bob@example.org\n", "<alice@example.org>", "denied_sender", "example.org"),
+        ("From: x@other.example\n", None, "content", None),
+    ],
+)
+def test_the_explicit_key_allows_a_sender_without_proof(header, sender, reason, entry):
+    site = judge(allow_unverified=["Alice@example.org"], deny=["example.org"])
+    verdict = site.judge(scoring(9, header), Envelope(sender=sender))
+    assert (verdict.reason, verdict.entry) == (reason, entry)

@@ -13,10 +13,13 @@ from ubefilter.mailboxes.labelled import LabelledMail
 from ubefilter.model import advice
 from ubefilter.model.file import load_model, save_model
 from ubefilter.roc.hull import Conditions
+from ubefilter.senders.history import Seen, publish
+from ubefilter.senders.standing import Standing
+from ubefilter.state.keyed_tables import site_secret
 from ubefilter.trainer.corpus import read_corpus
 from ubefilter.trainer.recipe import Recipe
 from ubefilter.trainer.report import charts, render_report
-from ubefilter.trainer.report.standings import standings
+from ubefilter.trainer.report.rankings import rankings
 from ubefilter.trainer.training import train
 from ubefilter.trainer.workers import Workers
 
@@ -100,8 +103,8 @@ def test_the_charts_name_each_learner_and_method_and_the_sites_costs(page):
 def test_the_iso_cost_line_touches_the_choice_and_no_candidate_lies_above_it(run, monkeypatch):
     outcome, model = run
     choice = model.choose()
-    monkeypatch.setattr(charts, "_svg", lambda figure, axes: axes)
-    axes = charts.roc_chart(standings(outcome.candidates, choice), model.hull, choice)
+    monkeypatch.setattr(charts, "as_svg", lambda figure, axes: axes)
+    axes = charts.roc_chart(rankings(outcome.candidates, choice), model.hull, choice)
     (line,) = (each for each in axes.lines if each.get_label() == "Equal cost for tagging")
     cost = Conditions(2, choice.spam_rate).cost
     cheapest = min(cost(each.fp_rate, each.tp_rate) for each in outcome.candidates)
@@ -109,7 +112,7 @@ def test_the_iso_cost_line_touches_the_choice_and_no_candidate_lies_above_it(run
     assert axes.get_xscale() == "symlog"
 
 
-def test_the_winners_learner_heads_the_standings(page, run):
+def test_the_winners_learner_heads_the_rankings(page, run):
     table = rows(page.css_first("#roc table"))
     assert len(table) == 3
     assert table[0][1] == run[1].choose().tag.classifier
@@ -194,10 +197,28 @@ def test_a_bad_report_path_is_refused_before_training(site, tmp_path, capsys, re
 def test_a_failing_report_loses_neither_the_model_nor_the_old_report(
     site, tmp_path, capsys, monkeypatch
 ):
-    monkeypatch.setattr(charts, "_svg", lambda *_: 1 / 0)
+    monkeypatch.setattr(charts, "as_svg", lambda *_: 1 / 0)
     (tmp_path / "r.html").write_text("old")
     assert train_command(site, tmp_path / "m", tmp_path / "r.html") == 1
     printed = capsys.readouterr()
     assert load_model(tmp_path / "m").id in printed.out
     assert "cannot draw the report" in printed.err and "The model is saved" in printed.err
     assert (tmp_path / "r.html").read_text() == "old"
+
+
+def test_each_standing_has_its_rate_point_and_errors_from_the_sites_counts(run, tmp_path):
+    def rows(state_dir):
+        table = LexborHTMLParser(render_report(*run, state_dir)).css("#senders tr")[1:]
+        cells = [[" ".join(cell.text().split()) for cell in row.css("td")] for row in table]
+        return {
+            row.css_first("code").text(): own[1:] for row, own in zip(table, cells, strict=True)
+        }
+
+    seen = [Seen("stranger", None, False, True, 90), Seen("listed", None, True, True, 90)]
+    publish(tmp_path, site_secret(tmp_path), [], seen)
+    found, tag = rows(tmp_path), run[1].choose().tag
+    assert list(found) == list(Standing)
+    assert found["unknown"][2:4] == [tag.classifier, advice.per_10000(tag.estimate.fp_rate)]
+    assert (found["stranger"][0], found["reply"][0]) == ("90 and 0", "none counted")
+    rates = {name: float(row[1].rstrip("%")) for name, row in found.items()}
+    assert rates["correspondent"] < rates["stranger"] < rates["unknown"] < rates["listed"]

@@ -10,9 +10,11 @@ from ubefilter.doctor.files import CONFIGURATION, check_readable
 from ubefilter.doctor.finding import Check, Finding
 from ubefilter.doctor.milter import MILTER, SOCKET, check_milter, check_socket
 from ubefilter.doctor.model import MODEL, check_model
+from ubefilter.doctor.policy import check_policy
 from ubefilter.doctor.postconf import read_services
 from ubefilter.doctor.postfix import POSTFIX, check_milter_use, check_proxy_use
 from ubefilter.doctor.proxy import PROXY, check_proxy
+from ubefilter.doctor.senders import SENDERS, check_senders
 from ubefilter.doctor.state import CORRECTIONS, STATE, check_drop_folder, check_state, check_store
 from ubefilter.doctor.training import TRAINING, check_training
 from ubefilter.errors import UbefilterError
@@ -20,6 +22,7 @@ from ubefilter.model.file import load_model
 from ubefilter.model.locate import model_path
 from ubefilter.policy.judge import Judge
 from ubefilter.policy.lists import AccessLists
+from ubefilter.policy.rules import Rules
 
 
 def examine(config_file: Path | None, recipient: str | None = None) -> Iterator[Finding]:
@@ -28,6 +31,7 @@ def examine(config_file: Path | None, recipient: str | None = None) -> Iterator[
         config_file = config_path(config_file)
         config = load_config(config_file)
         AccessLists(config)
+        Rules(config.rules)
     except (UbefilterError, OSError) as error:
         yield CONFIGURATION.error(error, "Correct that, and run doctor again for the other checks.")
         return
@@ -35,6 +39,7 @@ def examine(config_file: Path | None, recipient: str | None = None) -> Iterator[
         f"{config_file} is valid." if config_file else "there is no file, so the defaults apply."
     )
     yield from _guard(CONFIGURATION, check_readable(config, config_file))
+    yield from check_policy(config.policy)
     judge = None
     try:
         judge = Judge(load_model(model_path(config)), config)
@@ -46,6 +51,7 @@ def examine(config_file: Path | None, recipient: str | None = None) -> Iterator[
     yield from _guard(CORRECTIONS, check_store(config))
     yield from _guard(CORRECTIONS, check_drop_folder(config, config_file))
     yield from _guard(TRAINING, check_training(config), "Correct the keys under [training].")
+    yield from _guard(SENDERS, check_senders(config))
     if _has_milter(config):
         yield from _guard(SOCKET, check_socket(parse_address(config.milter.listen)))
         yield from check_milter(judge) if judge else [MILTER.skipped("mend the model first.")]

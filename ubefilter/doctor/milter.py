@@ -10,6 +10,7 @@ from ubefilter.doctor.accounts import Account
 from ubefilter.doctor.finding import Check, Finding
 from ubefilter.doctor.probe import TIMEOUT_SECONDS, probe_message, unreachable
 from ubefilter.message.mail import Envelope
+from ubefilter.policy.headers import SHADOW_STATUS, STATUS
 from ubefilter.policy.judge import Judge
 from ubefilter.policy.verdict import Action
 from ubefilter.servers.milter_client import ask_milter
@@ -53,17 +54,24 @@ def check_milter(judge: Judge) -> Iterator[Finding]:
         yield unreachable(MILTER, address, error)
         return
     found = f"GTUBE through {address} got the action {answer.action}"
-    if answer.action in (Action.ACCEPT, Action.DEFER):
+    shadow_status = answer.header(SHADOW_STATUS)
+    if bool(shadow_status) != judge.config.policy.shadow:
+        mode = "is" if shadow_status else "is not"
+        yield MILTER.failed(f"it {mode} in shadow mode, against this configuration.", _RELOAD)
+        return
+    if shadow_status:
+        yield MILTER.ok(f"GTUBE through {address} was recorded in {SHADOW_STATUS}.")
+    elif answer.action in (Action.ACCEPT, Action.DEFER):
         yield MILTER.failed(
             f"{found}, so spam is not being caught.",
             "Check that no other milter has the address, and see `journalctl -u ubefilter-milter`.",
         )
         return
-    if answer.action is (expected := judge.judge(gtube, _ENVELOPE).action):
+    elif answer.action is (expected := judge.judge(gtube, _ENVELOPE).action):
         yield MILTER.ok(f"{found}.")
     else:
         yield MILTER.failed(f"{found}, where this configuration gives {expected}.", _RELOAD)
-    served = re.search(r"\bmodel=(\w+)", marked.header("X-Spam-Status") or "")
+    served = re.search(r"\bmodel=(\w+)", shadow_status or marked.header(STATUS) or "")
     if served and served[1] != judge.model.id:
         yield MILTER.failed(f"it serves the model {served[1]}, not {judge.model.id}.", _RELOAD)
 

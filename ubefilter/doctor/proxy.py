@@ -7,6 +7,7 @@ from ubefilter.config.address import InetAddress, parse_address
 from ubefilter.config.site import Config
 from ubefilter.doctor.finding import Check, Finding
 from ubefilter.doctor.probe import TIMEOUT_SECONDS, probe_message, unreachable
+from ubefilter.policy.headers import SHADOW_STATUS
 from ubefilter.policy.verdict import Action, Reason, Verdict
 from ubefilter.servers.proxy.plan import Plan
 from ubefilter.servers.sockets import connect
@@ -57,7 +58,8 @@ def _converse(client: smtplib.SMTP, config: Config, recipient: str | None) -> It
     elif (reply := _text(client.data(probe_message(is_spam=True)))) == _REJECTION:
         yield PROXY.ok("GTUBE was rejected as spam.")
     elif reply.startswith("2"):
-        yield PROXY.ok(f"GTUBE was passed on to {recipient}. Look there for X-Spam-Flag: YES.")
+        mark = f"{SHADOW_STATUS}: Yes" if config.policy.shadow else "X-Spam-Flag: YES"
+        yield PROXY.ok(f"GTUBE was passed on to {recipient}. Look there for {mark}.")
     else:
         yield PROXY.failed(f"GTUBE got {reply!r}.", "See `journalctl -u ubefilter-proxy`.")
 

@@ -32,6 +32,10 @@ class Zone:
         return f"{subject}.{self.entry.zone}"
 
     @property
+    def subjects(self) -> str:
+        return "domains" if self.is_for_links else "addresses"
+
+    @property
     def never_listed(self) -> str:
         return "invalid" if self.is_for_links else "127.0.0.1"
 

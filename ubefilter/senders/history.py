@@ -19,8 +19,6 @@ TABLE = "senders"
 MIN_HISTORY = 3
 """Messages of one label, with none of the other, that give a sender a history."""
 
-_STATUS_FIELDS = (b"x-spam-status", b"x-ubefilter-status")
-
 
 class Sighting(NamedTuple):
     standing: str
@@ -51,8 +49,9 @@ def sent_keys(raw: bytes, secret: Secret) -> list[int]:
 
 
 def delivered_standing(header: Header) -> Standing:
-    records = map(recorded_standing, header.values(*_STATUS_FIELDS))
-    return next((each for each in records if each is not Standing.UNKNOWN), Standing.UNKNOWN)
+    # Shadow mode leaves a forged X-Spam-Status in place, so its own field counts first.
+    values = header.values(b"x-ubefilter-status") or header.values(b"x-spam-status")
+    return recorded_standing(values[0]) if values else Standing.UNKNOWN
 
 
 def sighting(raw: bytes, secret: Secret) -> Sighting:

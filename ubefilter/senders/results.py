@@ -9,7 +9,8 @@ from ubefilter.senders.proof import Outcome, Proof, Result, is_aligned
 
 MAX_FIELDS = 10
 MAX_FIELD_LENGTH = 16 * 1024
-MAX_PLAIN_LENGTH = 1000
+MAX_PLAIN_LENGTH = 1500
+MAX_PLAIN_MARKS = 150
 
 _PIECE = re.compile(r'\\.|[()";]|[^\\()";]+', re.DOTALL)
 # For each method, the properties that name the domain that it checked, by preference.
@@ -88,7 +89,8 @@ def _own_fields(
 
 
 def _is_plain(value: bytes) -> bool:
-    return len(value) <= MAX_PLAIN_LENGTH and bool(_PLAIN.fullmatch(b" ".join(value.split())))
+    is_short = len(value) <= MAX_PLAIN_LENGTH and sum(map(value.count, b".=;")) <= MAX_PLAIN_MARKS
+    return is_short and bool(_PLAIN.fullmatch(b" ".join(value.split())))
 
 
 def _statements(field: str) -> list[list[str]]:

@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
 from ubefilter.model.choice import Choice
 from ubefilter.roc.hull import Conditions, Corner, cheapest
-from ubefilter.trainer.report.standings import METHODS, Standing, relative_cost
+from ubefilter.trainer.report.rankings import METHODS, Ranking, relative_cost
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a6a00")
@@ -45,7 +45,7 @@ _CLOSE_UP = 3
 """The close-up shows whatever costs up to this many times as much as the choice."""
 
 
-def roc_chart(learners: Sequence[Standing], hull: Sequence[Corner], choice: Choice) -> str:
+def roc_chart(learners: Sequence[Ranking], hull: Sequence[Corner], choice: Choice) -> str:
     """Every learner on a logarithmic axis, beside a linear close-up of the choice."""
     conditions = Conditions(choice.cost_ratio, choice.spam_rate)
     with new_figure(height=5.2) as figure:
@@ -63,7 +63,7 @@ def roc_chart(learners: Sequence[Standing], hull: Sequence[Corner], choice: Choi
         return as_svg(figure, whole)
 
 
-def cost_chart(learners: Sequence[Standing], hull: Sequence[Corner], choice: Choice) -> str:
+def cost_chart(learners: Sequence[Ranking], hull: Sequence[Corner], choice: Choice) -> str:
     """Each learner's lowest cost at each cost ratio, against that of having no filter."""
     marked = {"tagging": choice.cost_ratio}
     if choice.costs.reject_cost_ratio is not None:
@@ -90,7 +90,7 @@ def cost_chart(learners: Sequence[Standing], hull: Sequence[Corner], choice: Cho
         return as_svg(figure, axes)
 
 
-def method_chart(learners: Sequence[Standing]) -> str:
+def method_chart(learners: Sequence[Ranking]) -> str:
     """A panel for each learner, with the hull of each of its methods."""
     columns = min(len(learners), 3)
     rows = math.ceil(len(learners) / columns)
@@ -108,7 +108,7 @@ def method_chart(learners: Sequence[Standing]) -> str:
         return as_svg(figure, max(panels, key=lambda axes: len(axes.lines)))
 
 
-def _lines(learners: Sequence[Standing]) -> Iterator[tuple[Standing, dict[str, Any]]]:
+def _lines(learners: Sequence[Ranking]) -> Iterator[tuple[Ranking, dict[str, Any]]]:
     styles = (
         {"color": colour, "linestyle": dashes} for dashes in "- : -.".split() for colour in COLOURS
     )

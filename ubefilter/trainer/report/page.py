@@ -13,9 +13,12 @@ from ubefilter.files import write_atomically
 from ubefilter.model import advice
 from ubefilter.model.choice import Choice, Vertex
 from ubefilter.model.model import Model
+from ubefilter.policy.points import point_for
 from ubefilter.roc.hull import Conditions
+from ubefilter.senders.history import read_history
+from ubefilter.senders.standing import Standing
 from ubefilter.trainer.report.charts import cost_chart, method_chart, roc_chart
-from ubefilter.trainer.report.standings import standings
+from ubefilter.trainer.report.rankings import rankings
 from ubefilter.trainer.report.suspects import MAX_SUSPECTS, suspects
 from ubefilter.trainer.training import Outcome
 
@@ -24,20 +27,24 @@ OTHER_SPAM_RATES = (0.05, 0.2, 0.5, 0.8)
 NEIGHBOURS = 4
 
 
-def write_report(outcome: Outcome, model: Model, path: Path) -> None:
+def write_report(outcome: Outcome, model: Model, path: Path, state_dir: Path | None = None) -> None:
     """Any failure is a UbefilterError, and leaves an earlier file at `path` as it was."""
     try:
-        page = render_report(outcome, model)
+        page = render_report(outcome, model, state_dir)
     except Exception as error:
         # The caller has a model to keep or promote, whatever a plotting library may raise.
         raise UbefilterError(f"cannot draw the report {path}: {error!r}.") from error
     write_atomically(path, page)
 
 
-def render_report(outcome: Outcome, model: Model) -> bytes:
-    """The page, in UTF-8. `model` is the outcome's model as saved, which gave it its id."""
+def render_report(outcome: Outcome, model: Model, state_dir: Path | None = None) -> bytes:
+    """The page, in UTF-8. `model` is the outcome's model as saved, which gave it its id.
+
+    The site's counts of each standing come from `state_dir`.
+    """
     choice = model.choose()
-    learners = standings(outcome.candidates, choice)
+    history = read_history(state_dir)
+    learners = rankings(outcome.candidates, choice)
     page = environment().get_template("page.html")
     return page.render(
         model=model,
@@ -48,6 +55,8 @@ def render_report(outcome: Outcome, model: Model) -> bytes:
         roc_chart=roc_chart(learners, model.hull, choice),
         cost_chart=cost_chart(learners, model.hull, choice),
         method_chart=method_chart(learners),
+        standings={each: point_for(model, choice, history.odds[each]) for each in Standing},
+        standing_counts=history.counts,
         near_choice=_near_choice(model, choice),
         at_other_ratios=_at_other_ratios(model, choice),
         at_other_rates=_at_other_rates(model, choice),

@@ -11,7 +11,7 @@ METHODS = {"threshold": "Threshold", "weighting": "Weighting", "metacost": "Meta
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class Ranking:
     """One learner in the comparison."""
 
     title: str
@@ -27,15 +27,15 @@ def relative_cost(point: Candidate | Corner, conditions: Conditions) -> float:
     return conditions.cost(point.fp_rate, point.tp_rate) / conditions.cost(0, 0)
 
 
-def standings(candidates: Sequence[Candidate], choice: Choice) -> list[Standing]:
+def rankings(candidates: Sequence[Candidate], choice: Choice) -> list[Ranking]:
     """In the recipe's order, so that a learner keeps its colour from one report to the next."""
     by_learner: dict[str, list[Candidate]] = {}
     for candidate in candidates:
         by_learner.setdefault(candidate.trial.variant.learner, []).append(candidate)
-    return [_standing(own, choice) for own in by_learner.values()]
+    return [_ranking(own, choice) for own in by_learner.values()]
 
 
-def _standing(own: list[Candidate], choice: Choice) -> Standing:
+def _ranking(own: list[Candidate], choice: Choice) -> Ranking:
     conditions = Conditions(choice.cost_ratio, choice.spam_rate)
     by_method = {
         name: convex_hull(points)
@@ -46,7 +46,7 @@ def _standing(own: list[Candidate], choice: Choice) -> Standing:
     chosen = [each for each in own if each.classifier == choice.tag.classifier]
     best = min(chosen or own, key=lambda each: relative_cost(each, conditions))
     cost = relative_cost(best, conditions)
-    return Standing(_as_heading(best.trial.title), convex_hull(own), by_method, best, cost)
+    return Ranking(_as_heading(best.trial.title), convex_hull(own), by_method, best, cost)
 
 
 def _as_heading(title: str) -> str:

@@ -1,0 +1,69 @@
+"""The point that a standing's spam rate picks."""
+
+import random
+from dataclasses import asdict, replace
+
+import pytest
+
+from ubefilter.config.costs import Costs
+from ubefilter.files import shipped
+from ubefilter.model.file import load_model
+from ubefilter.policy.points import point_for
+from ubefilter.roc import hull
+from ubefilter.senders.rates import MAX_ODDS, MIN_ODDS
+
+STARTER = load_model(shipped("models") / "starter.model")
+
+
+def model(*rates):
+    """A site's model with these vertices, a point of score apart, and the trivial ones."""
+    points = [hull.Point(f"V{at}", *each) for at, each in enumerate(rates)]
+    vertices = tuple(
+        replace(STARTER.hull[0], **asdict(corner), scorer=0, threshold=-float(at), scale=1.0)
+        for at, corner in enumerate(hull.convex_hull(points))
+    )
+    provenance = replace(STARTER.provenance, is_starter=False, fits=())
+    return replace(STARTER, hull=vertices, costs=Costs(spam_rate=0.5), provenance=provenance)
+
+
+RICH = model((0.0001, 0.5), (0.001, 0.8), (0.01, 0.95), (0.05, 0.99))
+
+
+@pytest.mark.parametrize(
+    ("odds", "name"), [(1 / 100, "V0"), (1 / 5, "V1"), (0.5, "V2"), (2, "V2"), (15, "V3")]
+)
+def test_a_spam_rate_picks_its_vertex(odds, name):
+    point = point_for(RICH, RICH.choose(), odds)
+    assert point.choice.tag.classifier == name
+    assert point.choice.spam_rate == pytest.approx(odds / (1 + odds))
+
+
+def test_a_hull_of_one_vertex_still_tells_senders_apart():
+    small = model((0.0, 1.0))
+    mild, bold = (point_for(small, small.choose(), odds) for odds in (1 / 1000, 20))
+    assert (mild.name, bold.name) == ("V0 +3.1", "V0 -1.2")
+    assert mild.choice.tag.threshold == pytest.approx(small.choose().tag.threshold + 3.1)
+    assert [words[:8] for words in mild.expected_errors] == ["at most ", "at least"]
+    assert [words[:8] for words in bold.expected_errors] == ["at least", "at most "]
+
+
+def test_no_standing_goes_past_a_limit_on_false_positives():
+    site = RICH.choose(Costs(max_fp_rate=0.01))
+    assert point_for(RICH, site, 20).choice.tag == site.tag
+
+
+def test_better_odds_never_lower_the_threshold_and_none_tags_all_or_nothing():
+    chance = random.Random(12)
+    for _ in range(200):
+        count = chance.randint(1, 6)
+        rates = [(chance.random() ** 6 / 10, 1 - chance.random() / 3) for _ in range(count)]
+        each = chance.choice([model(*rates)] * 4 + [STARTER])
+        site = each.choose(Costs(cost_ratio=chance.choice([1, 9, 30]), reject_cost_ratio=99))
+        if site.tag.flags_nothing or site.tag.flags_everything:
+            continue
+        odds = [MIN_ODDS, 1 / 100, 1 / 5, 1, 5, MAX_ODDS]
+        choices = [point_for(each, site, one).choice for one in odds]
+        thresholds = [choice.tag.threshold for choice in choices]
+        assert min(thresholds[:3]) >= thresholds[3] == site.tag.threshold >= max(thresholds[4:])
+        assert not any(one.tag.flags_nothing or one.tag.flags_everything for one in choices)
+        assert [choice.reject for choice in choices[3:]] == [site.reject] * 3
