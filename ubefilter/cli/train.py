@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
         from ubefilter.trainer.report import write_report
 
         try:
-            write_report(outcome, model, args.report)
+            write_report(outcome, model, args.report, config.state_dir)
         except UbefilterError as error:
             raise UbefilterError(f"{error}\nThe model is saved in {args.out}.") from error
         print(f"wrote {args.report}", file=sys.stderr)

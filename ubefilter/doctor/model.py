@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ubefilter.doctor.finding import Check, Finding
 from ubefilter.model.advice import NOT_YET_RATED, catches_next_to_nothing, is_rated, named, warnings
+from ubefilter.model.choice import Vertex
 from ubefilter.model.locate import ACTIVE
 from ubefilter.policy.judge import Judge
 
@@ -12,10 +13,16 @@ MODEL = Check("model")
 OLD_DAYS = 30
 
 
+def _action(verb: str, vertex: Vertex) -> str:
+    if vertex.flags_nothing or vertex.flags_everything:
+        return f"{verb} {'nothing' if vertex.flags_nothing else 'everything'}"
+    return f"{verb} with {named(vertex)}"
+
+
 def check_model(judge: Judge) -> Iterator[Finding]:
     model, config, choice = judge.model, judge.config, judge.choice
-    rejecting = f"rejects with {named(choice.reject)}" if choice.reject else "never rejects"
-    yield MODEL.ok(f"{model.id} loads. It tags with {named(choice.tag)}, and {rejecting}.")
+    rejecting = _action("rejects", choice.reject) if choice.reject else "never rejects"
+    yield MODEL.ok(f"{model.id} loads. It {_action('tags', choice.tag)}, and {rejecting}.")
     days = (time.time() - model.created) / 86400
     if not is_rated(model):
         yield MODEL.warning(
