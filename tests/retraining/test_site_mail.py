@@ -1,9 +1,20 @@
+import time
+
 import pytest
 
 from tests.support.mail import ham, spam
 from tests.support.mailboxes import maildir, put
-from tests.support.retraining import SIZE, Site, stamped
-from ubefilter.retraining.site_mail import SiteMail
+from tests.support.memory import Spool
+from tests.support.retraining import SIZE, Site, campaign, stamped
+from ubefilter.features.settings import FeatureSettings
+from ubefilter.mailboxes.identity import identity
+from ubefilter.retraining.site_mail import SiteMail, open_mail
+from ubefilter.senders.history import History
+from ubefilter.state.keyed_tables import LiveTable
+from ubefilter.state.memory.change import Change, Label
+from ubefilter.state.memory.drop import hand_in
+from ubefilter.state.memory.records import Origin
+from ubefilter.state.memory.store import record
 
 OTHER_FILTER = b"X-Spam-Status: Yes, score=9.1 required=5.0 tests=BAYES_99 version=4.0.1\n"
 
@@ -79,3 +90,81 @@ def test_a_junk_folder_of_our_own_verdicts_is_an_error_that_says_what_to_do(tmp_
     status, _, stderr = site.command("retrain")
     assert status == 1
     assert "100 more have only ubefilter's own verdict" in stderr and "learn --spam" in stderr
+
+
+@pytest.fixture
+def spool(tmp_path):
+    return Spool(tmp_path)
+
+
+def test_a_dry_run_sees_all_the_mail_and_changes_nothing(spool):
+    def dry_run():
+        with open_mail(spool.config, dry_run=True) as mail:
+            mail.refresh(full=True)
+            return len(list(mail.vectors(mail.choose(), FeatureSettings())))
+
+    spool.put(ham(1))
+    assert dry_run() == 1
+    assert not spool.config.state_dir.exists()
+    spool.records()
+    spool.put(spam(1), ".Junk")
+    (folder := spool.config.state_dir / "incoming").mkdir()
+    hand_in(folder, Change(Label.SPAM, spam(2), time.time(), "alice"))
+    before = spool.state_bytes()
+    assert dry_run() == 3
+    assert spool.state_bytes() == before
+
+
+def test_a_quick_run_can_ask_for_what_is_new_without_the_rest(spool):
+    for day in range(5):
+        spool.put(ham(day), day=day)
+    with open_mail(spool.config) as mail:
+        mail.refresh()
+        mark = mail.mark()
+        assert [each.identity for each in mail.newest(False, 2)] == [
+            identity(ham(n)) for n in (4, 3)
+        ]
+        mail.refresh()
+        assert (mail.mark(), mail.changed_since(mark), mail.has_pending()) == (mark, [], False)
+        record(spool.config, Label.SPAM, [ham(0)])
+        assert mail.has_pending() and not mail.retracted_since(mark)
+        assert [each.identity for each in mail.changed_since(mark)] == [identity(ham(0))]
+        record(spool.config, Label.FORGET, [ham(0)])
+        assert mail.retracted_since(mark)
+
+
+def test_the_mail_that_a_correction_imitates_is_found_by_sender_and_by_text(spool):
+    imitated = campaign(1).replace(b"From: office@", b"From: depot@")
+    same_sender = b"From: office@office.example\nSubject: Lunch\n\nAt one?\n"
+    for raw in (imitated, same_sender, *map(spam, range(20))):
+        spool.put(raw)
+    record(spool.config, Label.SPAM, [campaign(2)])
+    spool.subjects()
+    with open_mail(spool.config) as mail:
+        found = mail.resembling(mail.changed_since(0, [Origin.CORRECTION]), 10)
+    assert {each.identity for each in found} == {identity(imitated), identity(same_sender)}
+
+
+def test_mail_that_is_renamed_or_deleted_before_it_is_parsed_stops_nothing(spool):
+    renamed, deleted = spool.put(ham(1), flags=""), spool.put(ham(2))
+    with open_mail(spool.config) as mail:
+        mail.refresh()
+        renamed.rename(f"{renamed}S")
+        deleted.unlink()
+        rows = mail.rows(mail.choose(), FeatureSettings())
+        assert [row.entry.identity for row in rows] == [identity(ham(1))]
+
+
+def test_the_daemons_learn_of_sent_mail_even_after_it_is_deleted_or_the_secret_is_lost(spool):
+    def is_correspondent():
+        assert spool.records() == {}
+        table = LiveTable(spool.config.state_dir, "senders").current()
+        return History(table).was_written_to("user@example.org")
+
+    assert not is_correspondent()
+    sent = spool.put(ham(1), ".Sent")
+    assert is_correspondent()
+    (spool.config.state_dir / "secret").unlink()
+    assert is_correspondent()
+    sent.unlink()
+    assert is_correspondent()

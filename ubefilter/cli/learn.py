@@ -3,13 +3,13 @@
 import argparse
 import sys
 
-from ubefilter.config.site import load_config
+from ubefilter.config.site import Config, load_config
 from ubefilter.errors import UbefilterError
 from ubefilter.mailboxes.roles import folder_names
 from ubefilter.mailboxes.tally import Tally
 from ubefilter.state.memory.change import Label, checked_user
 from ubefilter.state.memory.sources import STDIN, messages_to_learn
-from ubefilter.state.memory.store import Outcome, record
+from ubefilter.state.memory.store import Outcome, open_store, record
 
 _HELP = {
     Label.SPAM: "these messages are spam",
@@ -56,6 +56,16 @@ def run(args: argparse.Namespace) -> int:
                 "Forward it as an attachment, not inline, or leave out --unwrap."
             )
         raise UbefilterError(f"found no message in {where}, so nothing was recorded.")
+    if Outcome.HANDED_IN not in outcomes and (user or label is Label.FORGET):
+        _tell_the_daemons(config)
     counts = (f"{outcomes[outcome]:,} {outcome}" for outcome in Outcome if outcome in outcomes)
     print(f"{label}: {', '.join(counts)}")
     return 0
+
+
+def _tell_the_daemons(config: Config) -> None:
+    # It brings in numpy, which takes longer than all the rest of this command.
+    from ubefilter.policy.personal import publish
+
+    with open_store(config) as database:
+        publish(database, config)

@@ -107,7 +107,8 @@ def spam_rate(times: Sequence[float | None], is_spam: Sequence[bool]) -> float |
 
 def _thin(newest_first: list[C], cap: int, newest: float) -> tuple[list[C], int]:
     """At most `cap` of them, and how many were left out for swamping the rest."""
-    recent = [each for each in newest_first if (each.arrived or 0) > newest - RECENT_SECONDS]
+    start = newest - RECENT_SECONDS
+    recent = [each for each in newest_first if each.arrived and each.arrived > start]
     if len(recent) > cap and len(fair := _fair(recent, len(recent))) > cap:
         # An identity is a hash: the sample is even, and hardly changes from night to night.
         return sorted(fair, key=lambda each: each.identity)[:cap], len(recent) - len(fair)

@@ -5,7 +5,6 @@ import os
 import re
 import sys
 import time
-from array import array
 from collections import Counter
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,25 +12,20 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from msgspec.structs import replace
-
 from ubefilter.config.site import Config
 from ubefilter.errors import UbefilterError
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.features.vector import Vector
 from ubefilter.mailboxes import selection
-from ubefilter.mailboxes.facts import Facts, header_facts
 from ubefilter.mailboxes.labelled import LabelledMail, LabelledMessage
 from ubefilter.mailboxes.named import LabelledPaths
 from ubefilter.mailboxes.roles import folder_names
-from ubefilter.mailboxes.storage import StoredMessage
 from ubefilter.mailboxes.tally import Tally
 from ubefilter.message.headers import decode_value, split_message
-from ubefilter.policy.headers import recorded_verdict
+from ubefilter.policy import personal
+from ubefilter.retraining.daemon_tables import publish_tables, received_facts, sent_keys
 from ubefilter.retraining.labels import Labels, key
-from ubefilter.senders import history
-from ubefilter.senders.standing import Standing
-from ubefilter.state.keyed_tables import SECRET_BYTES, SECRET_NAME, Secret, site_secret, table_path
+from ubefilter.state.keyed_tables import SECRET_BYTES, SECRET_NAME, Secret, site_secret
 from ubefilter.state.memory import contents, records, retention
 from ubefilter.state.memory.database import Database
 from ubefilter.state.memory.drop import DROP_FOLDER, WAKE, waiting
@@ -59,6 +53,7 @@ def take_in(config: Config) -> None:
     if has_store(config.state_dir):
         with open_store(config) as database:
             take_in_drops(database, config)
+            personal.publish(database, config)
 
 
 @contextmanager
@@ -88,16 +83,19 @@ class RememberedMail:
         """
         config, database = self._config, self._database
         take_in_drops(database, config, self._dry_run)
+        secret = self._secret()
+        if not self._dry_run:
+            # Users need not wait for the mailboxes to be read.
+            personal.publish(database, config)
         settings, names = config.training, folder_names(config)
         self._paths = LabelledPaths(
             settings.ham, settings.spam, names, settings.exclude, await_junk=True
         )
-        secret = self._secret()
         keeps_spam = bool(config.corrections.spam_keep_days and config.corrections.spam_megabytes)
         scan = Scan(
             database,
             self._paths,
-            Reader(names, partial(_facts, secret), partial(_sent_keys, secret), keeps_spam),
+            Reader(names, partial(received_facts, secret), partial(sent_keys, secret), keeps_spam),
             self._run,
             config.corrections,
             lambda count: self._progress(f"Reading new mail: {count:,} messages so far"),
@@ -108,7 +106,7 @@ class RememberedMail:
         if full:
             retention.expire_vectors(database, 2 * (settings.max_ham + settings.max_spam))
         if not self._dry_run:
-            publish_senders(database, config)
+            publish_tables(database, config)
         self._mark = self.mark()
 
     def has_pending(self) -> bool:
@@ -268,41 +266,6 @@ class RememberedMail:
         if time.monotonic() - self._last_progress >= PROGRESS_SECONDS:
             self._last_progress = time.monotonic()
             print(text, file=sys.stderr, flush=True)
-
-
-def publish_senders(database: Database, config: Config) -> None:
-    """Tell the daemons whom users wrote to and who has sent what, if any of that has changed."""
-    version = database.get(MARK) + database.get(retention.SENT)
-    if version == database.get("published") and (
-        not version or table_path(config.state_dir, history.TABLE).exists()
-    ):
-        return
-    query = "SELECT sent_keys FROM copies WHERE sent_keys IS NOT NULL"
-    sent = array("q", b"".join(database.column(bytes, query)))
-    seen = database.rows(
-        history.Seen,
-        "SELECT standing, verified, is_spam, origin NOT IN (?, ?), count(*) FROM messages"
-        " WHERE standing IS NOT NULL AND is_spam IS NOT NULL GROUP BY 1, 2, 3, 4",
-        *(int(Origin.FLAGGED), int(Origin.UNREAD)),
-    )
-    history.publish(config.state_dir, site_secret(config.state_dir), sent, seen)
-    database.put("published", version)
-
-
-def _facts(secret: Secret, message: StoredMessage) -> Facts:
-    facts = header_facts(message)
-    if (verdict := recorded_verdict(message.raw)) is None:
-        return facts
-    # In shadow mode another filter placed it, so its folder is not our own word.
-    facts = replace(facts, was_flagged=None if verdict.shadow else verdict.is_spam)
-    if verdict.standing is Standing.UNKNOWN:
-        return facts
-    standing, verified = history.sighting(message.raw, secret)
-    return replace(facts, standing=standing, verified=verified)
-
-
-def _sent_keys(secret: Secret, raw: bytes) -> bytes:
-    return array("q", history.sent_keys(raw, secret)).tobytes()
 
 
 _OUR_STATUS = re.compile(rb"\s*(Yes|No),\s+score=.*\smodel=[0-9a-f]{12}\s*", re.DOTALL)

@@ -21,7 +21,7 @@ from ubefilter.state.memory.change import Change, Label, checked_user
 from ubefilter.state.memory.database import STORE as STORE
 from ubefilter.state.memory.database import Database, cannot_open, connect, connect_to_copy
 from ubefilter.state.memory.drop import BATCH_BYTES, DROP_FOLDER, drain, hand_in, waiting, wake
-from ubefilter.state.memory.schema import bring_up_to_date
+from ubefilter.state.memory.schema import bring_up_to_date, check_corrections
 from ubefilter.state.memory.settle import settle
 
 REVISION = "corrections"
@@ -129,6 +129,7 @@ class _Corrections:
         if not has_store(self.config.state_dir):
             return
         with open_corrections(self.config) as database:
+            check_corrections(database)
             last = 0
             while rows := database.rows(
                 tuple[int, bytes, bytes, bool, float],

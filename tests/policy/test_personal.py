@@ -1,0 +1,123 @@
+import random
+
+import pytest
+
+from tests.support.mail import HAM_WORDS, sentences
+from tests.support.mailboxes import put
+from tests.support.memory import delivered
+from ubefilter.cli.main import main
+from ubefilter.config.limits import Limits
+from ubefilter.config.site import load_config
+from ubefilter.message.mime import parse_message
+from ubefilter.policy.personal import Personal
+from ubefilter.senders.header import Header
+from ubefilter.senders.sender import Sender
+from ubefilter.senders.standing import Standing
+
+ALICE, BOB = "alice@example.org", "bob@example.org"
+
+
+def letter(text, author="shop@supplier.example", name="customer"):
+    body = sentences(HAM_WORDS, random.Random(text), 12)
+    return f"From: {author}\nSubject: News\n\nDear {name},\n{body}\n".encode()
+
+
+class Site:
+    def __init__(self, folder):
+        self.file = put(folder / "site.toml", b'state_dir = "state"')
+        # One for the whole test, as in a daemon that is never restarted.
+        self.personal = Personal(load_config(self.file))
+
+    def learn(self, label, raw, user=ALICE):
+        path = put(self.file.with_name("message.eml"), raw)
+        who = ["--user", user] if user else []
+        assert main(["learn", "--config", str(self.file), *who, f"--{label}", str(path)]) == 0
+
+    def is_spam(self, raw, *recipients, standing="unknown"):
+        sender = Sender(Standing(standing), Header(raw))
+        return self.personal.is_spam(parse_message(raw, Limits()), sender, recipients or [ALICE])
+
+
+@pytest.fixture
+def site(tmp_path):
+    return Site(tmp_path)
+
+
+def test_a_senders_later_mail_follows_the_correction_for_that_user_alone(site):
+    assert site.is_spam(letter(2)) is None
+    site.learn("spam", letter(1))
+    assert site.is_spam(letter(2)) is True
+    assert site.is_spam(letter(2), BOB) is None
+    assert site.is_spam(letter(2, "other@supplier.example")) is None
+    site.learn("ham", letter(3))
+    assert site.is_spam(letter(2)) is False
+    site.learn("forget", letter(3), user=None)
+    assert site.is_spam(letter(2)) is True
+
+
+def test_a_campaign_follows_whoever_sends_it(site):
+    for text in range(20):
+        site.learn("spam", letter(text, "a@one.example", "Alice 17"))
+    assert all(site.is_spam(letter(text, "b@two.example", "Dr Smith")) for text in range(20))
+    assert not any(site.is_spam(letter(text, "b@two.example")) for text in range(20, 120))
+
+
+def test_a_copy_of_rescued_mail_passes_only_from_the_same_domain(site):
+    site.learn("ham", letter(1))
+    assert site.is_spam(letter(1, "news@supplier.example")) is False
+    assert site.is_spam(letter(1, "shop@supp1ier.example")) is None
+
+
+@pytest.mark.parametrize(
+    ("label", "corrected", "later", "is_spam"),
+    [
+        ("ham", "stranger", "stranger", False),
+        ("ham", "stranger", "unverified", None),
+        ("ham", "stranger", "unknown", None),
+        ("ham", None, "unverified", None),
+        ("ham", "unverified", "unverified", False),
+        ("ham", "unverified", "dmarc_fail", None),
+        ("spam", "dmarc_fail", "stranger", None),
+        ("spam", "dmarc_fail", "dmarc_fail", True),
+        ("spam", "known_good", "known_good", True),
+    ],
+)
+def test_a_forged_sender_neither_gains_nor_harms_the_real_one(
+    site, label, corrected, later, is_spam
+):
+    site.learn(label, delivered(letter(1), standing=corrected))
+    for raw in (letter(1), letter(2)):
+        assert site.is_spam(raw, standing=later) is is_spam
+
+
+def test_junking_a_copy_does_not_junk_the_established_sender_that_it_copies(site):
+    site.learn("spam", delivered(letter(1, "shop@supp1ier.example"), standing="stranger"))
+    assert site.is_spam(letter(1), standing="known_good") is None
+
+
+def test_junking_spam_in_ones_own_name_does_not_junk_ones_own_notes(site):
+    site.learn("spam", letter(1, ALICE))
+    assert site.is_spam(letter(2, ALICE)) is None
+
+
+@pytest.mark.parametrize(
+    ("user", "recipient", "is_spam"),
+    [
+        ("Alice@Example.ORG", "<ALICE+shop@example.org>", True),
+        ("alice", ALICE, True),
+        ("alice", "alice", True),
+        (ALICE, "alice@example.net", None),
+    ],
+)
+def test_a_user_is_known_however_the_address_or_login_is_written(site, user, recipient, is_spam):
+    site.learn("spam", letter(1), user)
+    assert site.is_spam(letter(2), recipient) is is_spam
+
+
+def test_recipients_who_share_a_copy_get_the_mildest_of_their_verdicts(site):
+    site.learn("spam", letter(1))
+    assert site.is_spam(letter(2), ALICE, BOB) is None
+    site.learn("spam", letter(1), BOB)
+    assert site.is_spam(letter(2), ALICE, BOB) is True
+    site.learn("ham", letter(1), BOB)
+    assert site.is_spam(letter(2), ALICE, BOB) is False
