@@ -1,0 +1,146 @@
+"""What retraining costs on a large spool: the first night, the next, and the quick runs between.
+
+The mail is that of `scaling`, dealt out over a year to many Maildirs. Past its 30,000 messages it
+is used again under new Message-IDs, so validation meets more repeats than on a real site.
+"""
+
+import argparse
+import random
+import resource
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from email.utils import formatdate
+from functools import cache
+from pathlib import Path
+
+from benchmarks import scaling
+from benchmarks.corpora import SITES
+from benchmarks.processes import measured, output
+from benchmarks.sites import published_site
+from benchmarks.tables import progress, ratio, table
+from ubefilter.errors import UbefilterError
+
+DAYS = 365
+QUICK_RUNS_AN_HOUR = 12
+ROUNDS = 3
+
+
+class Spool:
+    def __init__(self, folder: Path, mailboxes: int, settings: str) -> None:
+        self._folder, self._mailboxes = folder, mailboxes
+        self._start = time.time() - (DAYS + 1) * 86400
+        self._delivered = 0
+        self.config = folder / "ubefilter.toml"
+        for user in range(mailboxes):
+            for name in ("", ".Junk", ".Sent", ".Trash", ".Drafts"):
+                for half in ("cur", "new", "tmp"):
+                    (self._maildir(user) / name / half).mkdir(parents=True)
+        self.config.write_text(
+            'state_dir = "state"\n[training]\nham = ["vmail/*/*/Maildir"]\n'
+            f'spam = ["vmail/*/*/Maildir/.Junk"]\n{settings}'
+        )
+
+    def deliver(self, count: int, first_day: float, days: float, to_inbox: bool = False) -> Path:
+        """Gives the last file. With `to_inbox`, it is all spam that the filter missed."""
+        for at in range(count):
+            self._delivered += 1
+            chance = random.Random(self._delivered)
+            label, raw = _mail(self._delivered % scaling.MESSAGES)
+            while to_inbox and label != "spam":
+                label, raw = _mail(chance.randrange(scaling.MESSAGES))
+            when = self._start + (first_day + days * at / count) * 86400
+            top = f"Received: by mx; {formatdate(when)}\nMessage-ID: <{self._delivered}@spool>\n"
+            folder = ".Junk" if label == "spam" and not to_inbox else ""
+            name = f"cur/{when:.0f}.M{self._delivered}.mx:2,S"
+            path = self._maildir(chance.randrange(self._mailboxes)) / folder / name
+            path.write_bytes(top.encode() + raw)
+        return path
+
+    def command(self, *args: str | Path) -> list[str | Path]:
+        return [sys.executable, "-m", "ubefilter", *args, "--config", self.config]
+
+    def _maildir(self, user: int) -> Path:
+        return self._folder / f"vmail/example.org/user{user}/Maildir"
+
+
+@cache
+def _pool() -> Sequence[scaling.Item]:
+    return scaling.pool(map(published_site, SITES), scaling.MESSAGES)
+
+
+@cache
+def _mail(number: int) -> tuple[str, bytes]:
+    item = _pool()[number]
+    raw = item.read()
+    return item.label, raw.partition(b"\n")[2] if raw.startswith(b"From ") else raw
+
+
+def _childrens_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def _quick_run(spool: Spool) -> float:
+    before = _childrens_cpu()
+    output(spool.command("retrain", "--quick"))
+    return _childrens_cpu() - before
+
+
+def _after_a_correction(spool: Spool) -> float:
+    missed = spool.deliver(1, DAYS + 1, 0, to_inbox=True)
+    junked = missed.rename(missed.parents[1] / ".Junk/cur" / missed.name)
+    output(spool.command("learn", "--spam", junked))
+    return _quick_run(spool)
+
+
+def _measure(spool: Spool, messages: int) -> dict[str, float]:
+    figures = {}
+    for night, count, first_day, days in (
+        ("First", messages, 0, DAYS),
+        ("Next", messages // DAYS, DAYS, 1),
+    ):
+        progress(f"{night} night of {messages:,} messages")
+        spool.deliver(count, first_day, days)
+        before = _childrens_cpu()
+        _, usage = measured(spool.command("retrain"))
+        figures[f"{night} night, wall time (s)"] = usage.seconds
+        figures[f"{night} night, CPU (s)"] = _childrens_cpu() - before
+        figures[f"{night} night, peak memory (MiB)"] = usage.peak_mib
+    corrected = statistics.median(_after_a_correction(spool) for _ in range(ROUNDS))
+    idle = statistics.median(_quick_run(spool) for _ in range(ROUNDS))
+    figures["Quick run after one correction, CPU (s)"] = corrected
+    figures["Idle quick runs, percent of a core"] = 100 * idle * QUICK_RUNS_AN_HOUR / 3600
+    store = spool.config.with_name("state") / "corrections.sqlite"
+    return figures | {"The store (MiB)": store.stat().st_size / 2**20}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.spool", description=__doc__)
+    add = parser.add_argument
+    add("--messages", type=int, default=500_000, metavar="N", help="a tenth is measured too")
+    add("--mailboxes", type=int, default=500, metavar="N")
+    add("--set", action="append", default=[], metavar="LINE", help="a line for [training]")
+    args = parser.parse_args()
+    if args.messages < 10 * DAYS or args.mailboxes < 1:
+        parser.error(f"it needs at least {10 * DAYS} messages and one mailbox")
+    sizes, columns = (args.messages // 10, args.messages), []
+    try:
+        for size in sizes:
+            with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
+                spool = Spool(Path(scratch), args.mailboxes, "\n".join(args.set))
+                columns.append(_measure(spool, size))
+    except (UbefilterError, OSError) as error:
+        sys.exit(f"error: {error}")
+    small, large = columns
+    table(
+        f"Retraining on {args.mailboxes:,} mailboxes",
+        ["", *(f"{size:,} messages" for size in sizes), "Ratio"],
+        [[n, f"{small[n]:,.2f}", f"{large[n]:,.2f}", ratio(large[n], small[n])] for n in small],
+    )
+
+
+if __name__ == "__main__":
+    main()
