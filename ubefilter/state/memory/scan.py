@@ -13,7 +13,9 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain, starmap
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -40,6 +42,7 @@ from ubefilter.state.memory.settle import Kind, settle
 BATCH_MESSAGES = 500
 BATCH_BYTES = 4 * 1024 * 1024
 BATCHES_AT_ONCE = 8
+COMMIT_BYTES = 16 * 1024 * 1024
 SETTLED_SECONDS = 2
 """A folder that changed more lately may change again within the same tick of its clock."""
 
@@ -61,6 +64,16 @@ class _Known(msgspec.Struct, array_like=True, gc=False):
     stamp: str
     identity: bytes | None
     is_skipped: bool
+
+
+class _Read(NamedTuple):
+    found: Found
+    reading: Reading
+
+    @property
+    def raw(self) -> bytes:
+        """What takes room until it is committed."""
+        return self.reading.packed or b""
 
 
 class _LimitReached(Exception):
@@ -272,10 +285,12 @@ class Scan:
         batches = list(in_batches(self._found, BATCH_BYTES, BATCH_MESSAGES))
         self._found, self._found_bytes = [], 0
         results = self.run(self.reader.read_all, [(batch,) for batch in batches])
-        for batch, readings in zip(batches, results, strict=True):
+        read = zip(chain.from_iterable(batches), chain.from_iterable(results), strict=True)
+        # Few commits, since each writes pages all over the indexes.
+        for group in in_batches(starmap(_Read, read), COMMIT_BYTES):
             with self.database.transaction():
-                self._store(batch, readings)
-            self.read += len(batch)
+                self._store(group)
+            self.read += len(group)
         finished, self._finished = self._finished, []
         if finished:
             with self.database.transaction():
@@ -285,9 +300,9 @@ class Scan:
                     [(each.signature, each.children, each.id) for each in finished],
                 )
 
-    def _store(self, batch: list[Found], readings: list[Reading]) -> None:
+    def _store(self, group: list[_Read]) -> None:
         database = self.database
-        for found, reading in zip(batch, readings, strict=True):
+        for found, reading in group:
             # The folder is no longer there if its user was erased meanwhile.
             is_stored = database.run(
                 "INSERT INTO copies (folder, name, place, stamp, identity, skipped, facts,"
@@ -300,9 +315,9 @@ class Scan:
                     "INSERT OR IGNORE INTO texts VALUES (?, ?, ?, ?)",
                     *(reading.identity, reading.arrived or 0, len(reading.packed), reading.packed),
                 )
-        if any(reading.sent_keys for reading in readings):
+        if any(reading.sent_keys for _, reading in group):
             database.put(SENT, database.get(SENT) + 1)
-        settle(database, (reading.identity for reading in readings if reading.identity))
+        settle(database, (reading.identity for _, reading in group if reading.identity))
 
     def _drop_unmet(self) -> None:
         """A deleted folder counts as emptied. One that is no longer named never counted."""
