@@ -14,6 +14,7 @@ from ubefilter.message.domains import registered_domain
         ("a.example.github.io", "example.github.io"),
         ("a." * 100 + "example.org", "example.org"),
         ("a.xn--.xn--\ud800.test", "xn--\ud800.test"),
+        ("192.0.2.1", "192.0.2.1"),
         ("co.uk", "co.uk"),
         ("localhost", "localhost"),
         ("", ""),

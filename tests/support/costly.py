@@ -59,6 +59,19 @@ def _distinct(head, unit):
     )(max(size - 20_000 * count, 0))
 
 
+def _every_limit(size):
+    text = min(size // 3, 10_000_000)
+    parts = [
+        *[_padded(b"Content-Type: image/png", ";a=b", b"\n\n")(text // 100)] * 20,
+        _encoded(b"application/ms-tnef", _tnef)(100),
+        COSTLY["style sheets"](text // 200),
+        _padded(_HTML, "<p>a")(text),
+        *[_HTML + b"<p>a"] * 900,
+    ]
+    last = _nested("-")(max(size - text * 5 // 4 - 50_000, 0))
+    return _MIXED + b"\n--b\n".join([b"", *parts, last])
+
+
 COSTLY = {
     "look-alike letters": _padded(_PLAIN % b"utf-8" + b" " * 120_001, "ı", "б".encode() + _WORDS),
     "invisible letters": _padded(_PLAIN % b"latin1", b"\xad \xa8"),
@@ -71,13 +84,14 @@ COSTLY = {
     "broken Japanese": _padded(_PLAIN % b"iso-2022-jp", b"\xff"),
     "blank lines": _padded(b"\r\n", b"\r\n"),
     "soft line breaks": _padded(b"Content-Transfer-Encoding: quoted-printable\n\n", "a= \n"),
-    "links": _padded(b"\n", "http://" + "protect" * 14 + "/" + "a/" * 20),
+    "links": _padded(b"\n", "http://" + "protect" * 14 + "/" + "a/" * 200 + " =http "),
     "links within links": _padded(b"\n", "http://protect/"),
     "rewritten links": _padded(b"\n", "http://a/?u=http%3A" + "%2F" * 1300 + " "),
     "header fields": _padded(b"", "a:\n"),
     "a folded subject": _padded(b"Subject:", " =?a?b?a?=\n =?b?q?b?=\n"),
     "encoded fields": _padded(b"", "From:" + "=?a?b?a?==?b?q??=" * 115 + "\n"),
     "malformed header lines": _parts(_padded(b"", "a\n", b"\n")),
+    "spaces before a type": _parts(_padded(b"Content-Type:", " ", b"image/png\n\n"), 100),
     "parameters": _parts(_padded(b"Content-Type: image/png", ";a=b", b"\n\n")),
     "odd parameters": _parts(_padded(b"Content-Type: image/png", ';a*="((', b"\n\n")),
     "empty parts": _padded(_MIXED, "--b\n\n", _LAST_PART),
@@ -88,6 +102,7 @@ COSTLY = {
     "encoded messages": _padded(
         b"Content-Type: message/rfc822\nContent-Transfer-Encoding: quoted-printable\n\n" * 29, " \n"
     ),
+    "messages within messages": _parts(_padded(b"Content-Type: message/rfc822\n\n" * 28, "a")),
     "calendars": _parts(_padded(b"Content-Type: text/calendar\n\n", "SUMMARY:a\n", b"")),
     "winmail.dat": _parts(_encoded(b"application/ms-tnef", _tnef), 10),
     "S/MIME": _parts(_encoded(b"application/pkcs7-mime", _signed(b"\xff")), 10),
@@ -103,4 +118,5 @@ COSTLY = {
     "style sheets": _sheet(b"p div div div{color:#fff}", "<div>a"),
     "unclosed style rules": _padded(_HTML + b"<style>", "@a{", b"</style>" + _WORDS),
     "many pages": _parts(_padded(_HTML, "<i>&lt", b"")),
+    "every limit at once": _every_limit,
 }

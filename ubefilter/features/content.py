@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.features.text import normalised_prefix
-from ubefilter.message.headers import strip_subject_tags
+from ubefilter.message.headers import Field, strip_subject_tags
 from ubefilter.message.mime import Message
 
 # Chosen lists, so that no filter's verdict and no mark of delivery or storage can count.
@@ -33,9 +33,9 @@ MAX_ATTACHMENTS = 10
 # With less visible text than this, the alternative that clients pass over is worth a look.
 SCANT_CHARS = 200
 
-_ORIGINS = (b"from", b"reply-to", b"message-id")
+_ORIGINS = ("from", "reply-to", "message-id")
 _SIGNER = re.compile(rb";\s*+d\s*+=\s*+([\w.-]{1,255})")
-_HOST = re.compile(r"://(?:[^\s/@]{0,100}@)?([\w.-]{1,100})")
+_HOST = re.compile(r"://(?:[^\s/@]{0,100}+@)?([\w.-]{1,100})")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,11 +61,12 @@ def extract(message: Message, settings: FeatureSettings) -> Content:
     text, hidden, links = _body(message, settings.text_chars)
     fields = [field for field in message.fields if field[0] in PRESENCE_COUNTS][:MAX_HEADERS]
     hosts = _HOST.findall(links.lower()) if "://" in links else []
+    headers = _headers(message, fields, VALUE_COUNTS)
     return Content(
         subject=_subject(message, settings),
         text=text,
         hidden=hidden,
-        headers=_headers(message, fields, VALUE_COUNTS),
+        headers=headers,
         form_headers=_headers(message, fields, FORM_COUNTS),
         header_names=[name.decode() for name, _ in fields],
         link_hosts=list(dict.fromkeys(hosts))[:MAX_LINK_HOSTS],
@@ -75,11 +76,7 @@ def extract(message: Message, settings: FeatureSettings) -> Content:
             ).lower()
             for each in message.attachments[:MAX_ATTACHMENTS]
         ],
-        origins={
-            name.decode(): normalised_prefix(message.decode(value), MAX_ORIGIN_CHARS)
-            for name, value in dict(reversed(fields)).items()
-            if name in _ORIGINS
-        },
+        origins=_origins(message, fields, headers),
         signers=[
             signer[1].decode().lower()
             for name, value in fields
@@ -96,13 +93,24 @@ def _subject(message: Message, settings: FeatureSettings) -> str:
 
 
 def _headers(
-    message: Message, fields: list[tuple[bytes, bytes]], names: frozenset[bytes]
+    message: Message, fields: list[Field], names: frozenset[bytes]
 ) -> list[tuple[str, str]]:
     return [
         (name.decode(), normalised_prefix(message.decode(value), MAX_VALUE_CHARS))
         for name, value in fields
         if name in names
     ]
+
+
+def _origins(
+    message: Message, fields: list[Field], headers: list[tuple[str, str]]
+) -> dict[str, str]:
+    origins = {name: value for name, value in reversed(headers) if name in _ORIGINS}
+    for name, value in origins.items():
+        if len(value) == MAX_VALUE_CHARS:
+            whole = message.decode(dict(reversed(fields))[name.encode()])
+            origins[name] = normalised_prefix(whole, MAX_ORIGIN_CHARS)
+    return origins
 
 
 def _body(message: Message, length: int) -> tuple[str, str, str]:

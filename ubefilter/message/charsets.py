@@ -21,6 +21,8 @@ def decode(data: bytes, charset: str) -> str:
     if codec.startswith(("utf-16", "utf-7")):
         return data.decode(codec, _FEW_ERRORS)
     if table := _full_table(codec):
+        if data.isascii():
+            return data.decode()
         return codecs.charmap_decode(data, "strict", table)[0]  # type: ignore[arg-type]
     return data.decode(codec, "replace")
 

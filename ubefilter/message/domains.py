@@ -13,12 +13,12 @@ MAX_SUFFIX_LABELS = 8
 
 
 def registered_domain(host: str, *, private: bool = True) -> str:
-    """`example.co.uk` for `Mail.Example.co.uk.`. A host that is itself a suffix stays whole.
+    """`example.co.uk` for `Mail.Example.co.uk.`. A suffix or an IP address stays whole.
 
     With `private`, a hosting service's customers are apart, as in `example.github.io`.
     """
     labels = host.lower().removesuffix(".").rsplit(".", MAX_SUFFIX_LABELS)
-    if len(labels) <= 2:
+    if len(labels) <= 2 or labels[-1].isdigit():
         return ".".join(labels)
     names = list(map(_in_unicode, labels)) if "xn--" in host.lower() else labels
     rules = _rules(names[-1][:63], private)

@@ -15,14 +15,14 @@ from ubefilter.message.styles import (
     Style,
     blends_in,
     parse_style,
-    style_of,
 )
 
 MAX_COLOURS = 50
 """With more than this, any colour is looked into, since comparing them all is quadratic."""
 
 _LAYOUT = frozenset(["div", "table", "tbody", "td", "th", "tr"])
-_PRESENTATIONAL = "font,[bgcolor],[background],[hidden],dialog,details,summary"
+_PRESENTATIONAL = "[color],[size],[bgcolor],[background],[hidden],dialog,details,summary"
+_LINKS = ("a", "x-a")
 _PLAIN = Style()
 
 Paint = tuple[Colour, Colour]
@@ -36,14 +36,14 @@ def remove_hidden(
     matcher = Matcher(root, allowance)
     try:
         rules = read_rules(sheets, allowance)
-        hiding = [rule for rule in rules if _may_hide(rule.declarations)]
+        hiding = [rule for rule in rules if _may_hide(rule)]
         hidden = _find_hidden(root, matcher, hiding)
         # Applying every rule is slow, and the others can only bring text back.
         if len(hiding) < len(rules) and any(map(_may_come_back, hidden)):
             hidden = _find_hidden(root, matcher, rules)
     except TooManyStylesError:
         return []
-    if any(node.mem_id in (root.mem_id, body.mem_id) for node in hidden):
+    if not {root.mem_id, body.mem_id}.isdisjoint([node.mem_id for node in hidden]):
         # Webmail drops the styles of the page as a whole.
         return []
     texts = [node.text() for node in hidden]
@@ -52,10 +52,10 @@ def remove_hidden(
     return texts
 
 
-def _may_hide(declarations: Declarations) -> bool:
+def _may_hide(rule: Rule) -> bool:
     """Also true of a rule that can overrule an element's own `display: none`."""
-    is_gone, is_invisible, is_tiny, colour, background = style_of(declarations)
-    if is_gone or is_invisible or is_tiny or not OVERRULING.isdisjoint(declarations):
+    is_gone, is_invisible, is_tiny, colour, background = rule.style
+    if is_gone or is_invisible or is_tiny or not OVERRULING.isdisjoint(rule.declarations):
         return True
     return colour is not None and blends_in(colour, background or WHITE)
 
@@ -71,7 +71,7 @@ def _presentation(node: LexborNode) -> Declarations:
     tag, given, found = node.tag, node.attributes, {}
     if "hidden" in given or (tag == "dialog" and "open" not in given):
         found["display"] = "none"
-    if tag == "font":
+    if tag in ("font", "x-font"):
         if "color" in given:
             found["color"] = (given["color"] or "")[:100].strip().lower()
         if "size" in given:
@@ -98,33 +98,35 @@ def _find_hidden(root: LexborNode, matcher: Matcher, rules: list[Rule]) -> list[
         if "style" not in node.attrs:
             node.attrs["style"] = ""
     nodes = root.css("[style]")
+    # A page uses the same few styles over and over.
+    texts = [node.attrs.get("style") or "" for node in nodes]
+    parsed = {text: parse_style(text) for text in set(texts)}
     styles = {
-        (key := node.mem_id): parse_style(node.attrs.get("style") or "", outer.get(key))
-        for node in nodes
+        key: parse_style(text, outer[key]) if key in outer else parsed[text]
+        for key, text in zip([node.mem_id for node in nodes], texts, strict=True)
     }
     search = _Search(styles)
-    suspects = _suspects(set(styles.values()))
-    for node, style in zip(nodes, styles.values(), strict=True):
-        if style in suspects:
-            search.look_under(node)
+    if suspects := _suspects(set(styles.values())):
+        for node, style in zip(nodes, styles.values(), strict=True):
+            if style in suspects:
+                search.look_under(node, by_colour=suspects[style])
     return search.hidden
 
 
-def _suspects(styles: set[Style]) -> set[Style]:
-    """The styles that may hide text somewhere on this page. Most can't, and cost nothing more."""
+def _suspects(styles: set[Style]) -> dict[Style, bool]:
+    """The few styles that may hide text on this page, and whether by colour."""
     colours = {style.colour for style in styles if style.colour}
     backgrounds = {WHITE, *(style.background for style in styles if style.background)}
     if len(colours) <= MAX_COLOURS:
         pairs = [(one, other) for one in colours for other in backgrounds if blends_in(one, other)]
         colours, backgrounds = {one for one, _ in pairs}, {other for _, other in pairs}
     return {
-        style
+        style: by_colour
         for style in styles
-        if style.is_gone
+        if (by_colour := style.colour in colours or style.background in backgrounds)
+        or style.is_gone
         or style.is_invisible
         or style.is_tiny
-        or style.colour in colours
-        or style.background in backgrounds
     }
 
 
@@ -137,18 +139,18 @@ class _Search:
         self._visited: set[int] = set()
         self._paints: dict[int, Paint] = {}
 
-    def look_under(self, top: LexborNode) -> None:
+    def look_under(self, top: LexborNode, by_colour: bool) -> None:
         """Size and colour are inherited, and a child may set them back, so follow them down."""
         if top.mem_id in self._visited:
             return
-        pending = [(top, False, False, *self._paint(top.parent))]
+        paint = self._paint(top.parent) if by_colour else (UNKNOWN, UNKNOWN)
+        pending = [(top, False, False, *paint)]
         while pending:
             node, is_invisible, is_tiny, colour, background = pending.pop()
             if node.is_text_node:
                 self.hidden.append(node)
                 continue
             key, tag = node.mem_id, node.tag
-            self._visited.add(key)
             style = self.styles.get(key, _PLAIN)
             if style.is_gone:
                 self.hidden.append(node)
@@ -157,9 +159,10 @@ class _Search:
             is_invisible = is_invisible if style.is_invisible is None else style.is_invisible
             # A link has a colour of its own. So has a table a size, in a page without a doctype.
             is_tiny = is_tiny and tag != "table" if style.is_tiny is None else style.is_tiny
-            colour = style.colour or (UNKNOWN if tag == "a" else colour)
+            colour = style.colour or (UNKNOWN if tag in _LINKS else colour)
             background = style.background or background
             if is_invisible or is_tiny or blends_in(colour, background):
+                self._visited.add(key)
                 # Layouts shrink the space between their cells to nothing, but it still parts words.
                 children = [*node.iter(include_text=True, skip_empty=tag in _LAYOUT)][::-1]
                 pending += [(each, is_invisible, is_tiny, colour, background) for each in children]
@@ -172,6 +175,6 @@ class _Search:
         paint = (UNKNOWN, WHITE) if node is None else self._paints[node.mem_id]
         for key, tag in reversed(unpainted):
             style = self.styles.get(key, _PLAIN)
-            colour = style.colour or (UNKNOWN if tag == "a" else paint[0])
+            colour = style.colour or (UNKNOWN if tag in _LINKS else paint[0])
             paint = self._paints[key] = colour, style.background or paint[1]
         return paint

@@ -40,7 +40,7 @@ def _compile(pattern: str, flags: int = re.VERBOSE) -> re.Pattern[bytes]:
 _END = r"[\t\n\f\r /]*+(?:>|\Z)"
 _NAME = _compile(r"[^\t\n\f\r />]*+")
 _ATTRIBUTE = _compile(_attribute())
-_FEW_ATTRIBUTES = _compile(rf"{_attribute()}{{0,12}}{_END}")
+_FEW_ATTRIBUTES = _compile(rf"[a-zA-Z]*+{_attribute()}{{0,12}}{_END}")
 # Every <html> and <body> adds its attributes to the first. The usual form is tried first for speed.
 _ODD_TAG = _compile(
     rf"""<(?!/[a-z]++>|(?!html|body)[a-z1-6]++(?:[ ][a-z-]++="[^"<]*+"){{0,30}}+>)
@@ -48,8 +48,8 @@ _ODD_TAG = _compile(
         |(?!/?[^\t\n\f\r /><]++{_attribute("<")}{{0,30}}{_END}))/?"""
 )
 _FORMATTING = r"(?:a|b(?:ig)?|code|em|font|i|nobr|s(?:mall|trike|trong)?|tt|u)(?=[\s/>])"
-_OPENS_FORMATTING = _compile(f"<{_FORMATTING}", re.IGNORECASE)
-_CLOSES_FORMATTING = _compile(f"</{_FORMATTING}", re.IGNORECASE)
+_OPENS_FORMATTING = _compile(f"<(?={_FORMATTING})", re.IGNORECASE)
+_CLOSES_FORMATTING = _compile(f"</(?={_FORMATTING})", re.IGNORECASE)
 _ANY_TAG = re.compile(b"<")
 
 BLOCK_TAG = _compile(
@@ -65,7 +65,10 @@ UNSHOWN = re.compile(
 
 
 def tame(html: bytes, allowance: Allowance) -> tuple[bytes, int]:
-    """The opening that is safe to parse, with a space before each block, and where it ended."""
+    """The opening that is safe to parse, and where it ended.
+
+    Each block gets a space before it. Formatting elements may get a prefix, as in `<x-font>`.
+    """
     head = html[: _end_of_tags(html, allowance)]
     allowance.unchecked_size -= len(head)
     if allowance.unchecked_size < 0:
@@ -79,7 +82,7 @@ def tame(html: bytes, allowance: Allowance) -> tuple[bytes, int]:
     allowance.tags -= tags
     head = BLOCK_TAG.sub(b" <", head)
     if not _may_copy(head, tags, allowance):
-        head = _CLOSES_FORMATTING.sub(b"</span", _OPENS_FORMATTING.sub(b"<span", head))
+        head = _CLOSES_FORMATTING.sub(b"</x-", _OPENS_FORMATTING.sub(b"<x-", head))
     allowance.query_steps = 10 + tags // 20 + end // 500
     return head, end
 
@@ -109,16 +112,19 @@ def _end_of_attributes(html: bytes, allowance: Allowance) -> int:
 
 
 def _may_copy(html: bytes, tags: int, allowance: Allowance) -> bool:
-    """HTML5 copies each open formatting element into each new paragraph. Spans are not copied."""
-    copies = size = 0
-    for tag in _OPENS_FORMATTING.finditer(html):
-        copies += tags
-        attributes = _FEW_ATTRIBUTES.match(html, tag.end())
-        if attributes is None or copies > allowance.copies:
+    """HTML5 copies each open formatting element into each new paragraph, but no unknown one."""
+    most = allowance.copies // max(tags, 1)
+    starts = [tag.end() for tag in islice(_OPENS_FORMATTING.finditer(html), most + 1)]
+    if len(starts) > most:
+        return False
+    size = 0
+    for start in starts:
+        attributes = _FEW_ATTRIBUTES.match(html, start)
+        if attributes is None:
             return False
-        size += (attributes.end() - tag.end()) * tags
+        size += (attributes.end() - start) * tags
         if size > allowance.copied_size:
             return False
-    allowance.copies -= copies
+    allowance.copies -= len(starts) * tags
     allowance.copied_size -= size
     return True

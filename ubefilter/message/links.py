@@ -8,21 +8,26 @@ MAX_REWRITTEN = 2000
 MAX_GATEWAYS = 3
 """That one link has passed through."""
 
-_URL_CHAR = r"[^\x00- \"<>\x7f-\U0010ffff]"
+_URL_CHAR = r"[!\#-;=?-~]"
+"""Printable ASCII but for the quote and the angle brackets."""
 _GATEWAY_NAME = "safelink|urldefense|protect|clicktime|secure-web|urlsand|linkscan"
 # A gateway is known by a word in its name, or by a link that is nothing but "go to this URL".
 _REWRITTEN = re.compile(
     rf"""https?://(?=[\w.-]{{1,100}}+/)
-    (?: [\w.-]*?(?:{_GATEWAY_NAME})[\w.-]*+/(?:[\w./?=&%~-]{{0,400}}?[/=_])??
+    (?: (?>[\w.-]*?(?:{_GATEWAY_NAME}))[\w.-]*+/(?:[\w./?=&%~-]{{0,400}}?[/=_])??
       | [\w.-]++/(?:v\d/url|url)?\?(?:url|u|a|q)=(?=https?[%-]3[Aa]) )
     (https?(?::|[%-]3[Aa]){_URL_CHAR}{{0,4000}}+)""",
     re.VERBOSE | re.ASCII,
 )
+_INNER_LINK = re.compile("http(?<=[/=_]http)")
 _PROOFPOINT = str.maketrans("-_", "%/")
 
 
 def unwrap_links(text: str, originals: list[str]) -> str:
     """The text with each rewritten link replaced by its target. Adds the links to `originals`."""
+
+    if not text or not _INNER_LINK.search(text):
+        return text
 
     def target(link: re.Match[str]) -> str:
         originals.append(link[0])

@@ -222,7 +222,7 @@ class _Reader:
         is_encoded = span.encoding == "quoted-printable" or (
             span.encoding == "base64" and b":" not in raw[start : min(end, start + 70)]
         )
-        if depth >= self.limits.mime_depth or (is_encoded and end - start > self.unwrap_left):
+        if not self._may_open(depth) or (is_encoded and end - start > self.unwrap_left):
             self._leave_unopened(span)
         elif is_encoded:
             raw = _with_lf(self._unwrap(span))
@@ -235,7 +235,7 @@ class _Reader:
         if not is_signed(decode_transfer(opening, span.encoding)):
             return False
         content = None
-        if depth < self.limits.mime_depth and span.end - span.start <= self.unwrap_left:
+        if self._may_open(depth) and span.end - span.start <= self.unwrap_left:
             content = signed_content(self._unwrap(span), self.libraries)
         if content is None:
             self._leave_unopened(span)
@@ -243,6 +243,11 @@ class _Reader:
             content = _with_lf(content)
             self.read(content, 0, len(content), depth + 1)
         return True
+
+    def _may_open(self, depth: int) -> bool:
+        """What a message or a signature holds counts as one more part."""
+        self.parts_left -= 1
+        return depth < self.limits.mime_depth and self.parts_left >= 0
 
     def _unwrap(self, span: Span) -> bytes:
         self.unwrap_left -= span.end - span.start

@@ -12,7 +12,7 @@ _COMMENT = rb"\((?:[^()\\]|\\.|\([^()]*+\))*+\)"
 _GAP = rb"(?:\s++|%s)*+" % _COMMENT
 _KEYWORD = re.compile(rb'%s"?([\w.+-]++)(?:%s(/)%s([\w.+-]++))?' % (_GAP, _GAP, _GAP))
 _PAIR = re.compile(rb'[\s;]++([\w.-]++)\s*+=\s*+(?:"([^"\\]*+)"|([^\s;"()]++))')
-_PLAIN = re.compile(rb"\s*+[\w.+/-]*+(?:%s)*+[\s;]*+" % re.sub(rb"\((?=\[)", b"(?:", _PAIR.pattern))
+_PLAIN = re.compile(rb"[\w.+/-]*+(?:%s)*+" % re.sub(rb"\((?=\[)", b"(?:", _PAIR.pattern))
 
 
 def keyword(value: bytes) -> str:
@@ -23,7 +23,7 @@ def keyword(value: bytes) -> str:
 
 def parameters(value: bytes, libraries: Libraries) -> dict[str, str]:
     """By lower-case name. Of two with one name, the first counts."""
-    value = value[:MAX_BYTES].replace(b"\n", b"")
+    value = value[:MAX_BYTES].replace(b"\n", b"").strip(b"; \t\r\f\v")
     if not _PLAIN.fullmatch(value):
         # Loading and running this parser takes longer than all else, so plain values skip it.
         from email.headerregistry import HeaderRegistry
@@ -31,7 +31,7 @@ def parameters(value: bytes, libraries: Libraries) -> dict[str, str]:
         parse: Any = HeaderRegistry()
         text = "a/b;" + value.partition(b";")[2].decode(errors="replace")
         return libraries.call(lambda: dict(parse("content-type", text).params)) or {}
-    pairs = reversed(_PAIR.findall(value.rstrip(b"; \t\r\f\v")))
+    pairs = reversed(_PAIR.findall(value))
     return {
         name.decode().lower(): (quoted or bare).decode(errors="surrogateescape")
         for name, quoted, bare in pairs

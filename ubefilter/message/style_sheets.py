@@ -7,7 +7,7 @@ from typing import NamedTuple
 from selectolax.lexbor import LexborNode
 
 from ubefilter.message.html_limits import Allowance
-from ubefilter.message.styles import Declarations, parse_declarations
+from ubefilter.message.styles import Declarations, Style, parse_rule
 
 MAX_SELECTOR_CHARS = 200
 
@@ -30,6 +30,7 @@ class TooManyStylesError(Exception):
 class Rule(NamedTuple):
     selectors: str
     declarations: Declarations
+    style: Style
 
 
 def read_rules(sheets: list[str], allowance: Allowance) -> list[Rule]:
@@ -38,7 +39,7 @@ def read_rules(sheets: list[str], allowance: Allowance) -> list[Rule]:
     sheet = "".join("}" + _COMMENT.sub("", each) for each in sheets)
     if "@" in sheet:
         sheet = _AT_RULE.sub("}", _ANY_SCREEN.sub("}", sheet))
-    rules = (Rule(selectors, parse_declarations(css)) for selectors, css in _RULE.findall(sheet))
+    rules = (Rule(selectors, *parse_rule(css)) for selectors, css in _RULE.findall(sheet))
     return [rule for rule in rules if rule.declarations]
 
 
@@ -80,7 +81,9 @@ class Matcher:
     def _find(self, compound: str) -> dict[int, LexborNode]:
         if compound not in self._found:
             _spend(self.allowance, self.allowance.query_steps * (1 + len(compound) // 30))
-            self._found[compound] = {node.mem_id: node for node in self.root.css(compound)}
+            # `tame` may have renamed formatting elements.
+            query = f"{compound},x-{compound}" if compound[0].isalpha() else compound
+            self._found[compound] = {node.mem_id: node for node in self.root.css(query)}
             _spend(self.allowance, len(self._found[compound]))
         return self._found[compound]
 

@@ -30,7 +30,7 @@ _FUNCTION = re.compile(r"(rgb|hsl)a?\(([\d\s.,/%deg]*+)\)")
 _NUMBER = re.compile(r"(\d++(?:\.\d++)?|\.\d++)(%?)")
 
 # Strings and comments may look like declarations, and they end at the end of the text at latest.
-_NOT_CODE = re.compile(r"""/\*.*?(?:\*/|\Z)|"[^"]*+"?|'[^']*+'?|(?<=url\()[^)]*+""", re.DOTALL)
+_NOT_CODE = re.compile(r"""/\*.*?(?:\*/|\Z)|"[^"]*+"?|'[^']*+'?|\((?<=url\()[^)]*+""", re.DOTALL)
 _DECLARATION = re.compile(
     r";\s*+(display|visibility|opacity|color|font(?:-size)?+|background(?:-color|-image)?+"
     r"|(?:-webkit-)?background-clip|overflow|(?:m(?:ax|in)-)?(?:height|width)|position|left|top"
@@ -63,6 +63,7 @@ _HIDING_IF_POSITIONED = {
     "clip": re.compile(r"rect\((?:[01](?:px)?[\s,]*+){4}\)"),
 }
 _BOX = ("position", "overflow", "height", "max-height", "width", "max-width")
+_REMOVING = frozenset([*_HIDING_VALUES, "position", "overflow"])
 _TOO_LONG = {
     f"!{name}": "unknown" for name in ("display", "visibility", "font-size", "color", "background")
 }
@@ -80,6 +81,17 @@ class Style(NamedTuple):
     background: Colour | None = None
 
 
+def parse_rule(css: str) -> tuple[Declarations, Style]:
+    """The body of a style sheet's rule. The result is shared, so it must not be changed."""
+    return _parse_rule(css[: MAX_STYLE_CHARS + 1])
+
+
+@lru_cache(maxsize=1024)
+def _parse_rule(css: str) -> tuple[Declarations, Style]:
+    declarations = _declarations(css)
+    return declarations, _style_of(declarations)
+
+
 def parse_style(css: str, outer: Declarations | None = None) -> Style:
     """An element's `style` attribute, on top of what style sheets and old attributes say."""
     # Cut first, since the cache keeps its keys for as long as a daemon runs.
@@ -89,14 +101,14 @@ def parse_style(css: str, outer: Declarations | None = None) -> Style:
 
 @lru_cache(maxsize=2048)
 def _parse_style(css: str, *outer: tuple[str, str]) -> Style:
-    return style_of(dict(outer) | parse_declarations(css) if outer else parse_declarations(css))
+    return _style_of(dict(outer) | _declarations(css))
 
 
-def parse_declarations(css: str) -> Declarations:
+def _declarations(css: str) -> Declarations:
     if len(css) > MAX_STYLE_CHARS:
         return _TOO_LONG
     css = css.lower()
-    if "(" in css or "'" in css or '"' in css or "/*" in css:
+    if "url(" in css or "'" in css or '"' in css or "/*" in css:
         css = _NOT_CODE.sub("", css)
     return {
         mark + _SYNONYMS.get(name, name): value.rstrip()[:MAX_VALUE_CHARS]
@@ -104,16 +116,16 @@ def parse_declarations(css: str) -> Declarations:
     }
 
 
-def style_of(declarations: Declarations) -> Style:
-    if not declarations:
-        return Style()
-    found = declarations | {name[1:]: v for name, v in declarations.items() if name[0] == "!"}
+def _style_of(declarations: Declarations) -> Style:
+    found = declarations
+    if "!" in "".join(found):
+        found = found | {name[1:]: value for name, value in found.items() if name[0] == "!"}
     size, visibility = found.get("font-size"), found.get("visibility")
     colour = parse_colour(found["color"]) if "color" in found else None
     if "background-clip" in found or found.get("text-shadow", "none") != "none":
         colour = UNKNOWN
     return Style(
-        _is_gone(found),
+        not _REMOVING.isdisjoint(found) and _is_gone(found),
         visibility in ("hidden", "collapse") if visibility else None,
         _TINY.match(size) is not None if size else None,
         colour,
@@ -139,7 +151,7 @@ def _is_gone(found: Declarations) -> bool:
 
 def _background(found: Declarations) -> Colour | None:
     value = found.get("background", "none")
-    if found.get("background-image", "none") != "none" or "url(" in value:
+    if found.get("background-image", "none") != "none" or "url" in value:
         return UNKNOWN
     if value.startswith(("none", "transparent")):
         return None
