@@ -1,4 +1,4 @@
-"""Dovecot and the drop folder as deploy/install leaves them. test_sieve.py has the scripts' rules."""
+"""Dovecot and the drop folder as deploy/install leaves them. test_sieve.py has the rules."""
 
 import json
 
