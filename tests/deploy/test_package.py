@@ -24,7 +24,7 @@ def built(made_once):
         pytest.skip("building the package needs dpkg")
 
     def build(folder):
-        (folder / "none").mkdir()
+        (folder / "none").mkdir(parents=True)
         package = run(
             *("sh", "-c", 'umask 077 && "$@"', "sh", CHECKOUT / "deploy/build-deb", folder),
             PYTHON=sys.executable,

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.mailboxes import note, report
 from ubefilter.mailboxes.identity import identity
-from ubefilter.message.forwarded import attached_messages, reported_original
+from ubefilter.message.forwarded import MAX_HEADER_BYTES, attached_messages, reported_original
 
 RAW = note(1, b"Caf\xc3\xa9 = good  \n--outer-not\n")
 RFC822 = b"Content-Type: message/rfc822\n"
@@ -87,3 +87,9 @@ def test_a_forward_is_no_report_even_if_it_carries_or_quotes_one():
         report(b""),
     ):
         assert reported_original(raw) is raw
+
+
+def test_parts_past_the_limit_on_headers_give_nothing():
+    heavy = b"X-Filler: " + b"x" * (MAX_HEADER_BYTES // 2) + b"\n\n"
+    message = RFC822 + b"\n" + RAW
+    assert list(attached_messages(wrap(heavy, message, heavy, message))) == [RAW]

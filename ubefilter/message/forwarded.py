@@ -10,11 +10,11 @@ from ubefilter.message.headers import decode_base64, decode_value, split_part
 
 MAX_DEPTH = 10
 MAX_PARTS = 10_000
+MAX_HEADER_BYTES = 2 * 1024 * 1024
 
 _MAX_FIELDS = 1000
 _MAX_VALUE_BYTES = 2000
 _PARAMETER = re.compile(rb';\s*+([^\s=;*]++)(\*[0-9]*+)?\*?\s*+=\s*+(?:"([^"]*+)"|([^;]*+))')
-_DELIMITER_END = re.compile(rb"(--)?[ \t\r]*+(?:\n|\Z)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +24,7 @@ class _Part:
     raw: bytes
     start: int
     end: int
+    header_bytes: int
     media_type: bytes
     parameters: dict[bytes, bytes]
     encoding: bytes
@@ -37,8 +38,14 @@ class _Part:
 
 def attached_messages(raw: bytes) -> Iterator[bytes]:
     """Each attached message, but not what is in turn attached to that."""
-    parts = islice(_walk(_read_part(raw, 0, len(raw)), depth=0), MAX_PARTS)
-    return (part.content() for part in parts if _is_message(part))
+    budget = MAX_HEADER_BYTES
+    for part in islice(_walk(_read_part(raw, 0, len(raw)), depth=0), MAX_PARTS):
+        if _is_message(part):
+            yield part.content()
+        # A boundary costs far more than its bytes, since it is compiled into a pattern.
+        budget -= part.header_bytes + 10 * len(part.parameters.get(b"boundary", b""))
+        if budget < 0:
+            return
 
 
 def reported_original(raw: bytes) -> bytes:
@@ -75,7 +82,9 @@ def _read_part(raw: bytes, start: int, end: int, default_type: bytes = b"text/pl
         if section or name.lower() not in parameters:
             parameters[name.lower()] = parameters.get(name.lower(), b"") + (quoted or bare.strip())
     media_type = content_type.partition(b";")[0].strip().lower() or default_type
-    return _Part(raw, body_offset, end, media_type, parameters, encoding.lower())
+    return _Part(
+        raw, body_offset, end, body_offset - start, media_type, parameters, encoding.lower()
+    )
 
 
 def _walk(part: _Part, depth: int) -> Iterator[_Part]:
@@ -91,28 +100,18 @@ def _children(part: _Part) -> Iterator[_Part]:
         return
     # RFC 2046, 5.1.5: the parts of a digest are messages unless they say otherwise.
     default_type = b"message/rfc822" if part.media_type == b"multipart/digest" else b"text/plain"
+    delimiter = re.compile(rb"\n--%s(--)?[ \t\r]*+(?=\n|\Z)" % re.escape(boundary))
     raw, start = part.raw, None
-    for line_start, line_end, is_last in _delimiters(part, b"\n--" + boundary):
+    for found in delimiter.finditer(raw, max(part.start - 1, 0), part.end):
         if start is not None:
             # The line end before a delimiter belongs to the delimiter.
-            end = max(start, line_start - (raw[line_start - 1] == ord("\r")))
-            yield _read_part(raw, start, end, default_type)
-        if is_last:
+            end = found.start() - (raw[found.start() - 1] == ord("\r"))
+            yield _read_part(raw, min(start, end), end, default_type)
+        if found[1]:
             return
-        start = line_end
+        start = min(found.end() + 1, part.end)
     if start is not None:
         yield _read_part(raw, start, part.end, default_type)
-
-
-def _delimiters(part: _Part, opening: bytes) -> Iterator[tuple[int, int, bool]]:
-    """Where each starts and ends, and whether it is the closing one."""
-    at = part.start - 1
-    for _ in range(MAX_PARTS):
-        if (found := part.raw.find(opening, max(at, 0), part.end)) == -1:
-            return
-        at = found + len(opening)
-        if rest := _DELIMITER_END.match(part.raw, at, part.end):
-            yield found, rest.end(), bool(rest[1])
 
 
 def _is_message(part: _Part) -> bool:
