@@ -119,7 +119,7 @@ def test_how_the_file_was_saved_makes_no_difference(imported, saved):
         (r"body R /f\xc3\xbcr/", "Subject: für\n\n", "Subject: fur\n\n"),
         (r"body R /[\x80-\xff]{3}/", "Subject: спам\n\n", "Subject: spam\n\n"),
         (r"body R / a [ ] b \h c/x", "\na b c", "\nab c"),
-        (r"body R /\Aa{,2}b(?#why)\Z/", "\nx\n\naab", "\naaab"),
+        (r"body R /\Aa{,2}b(?\#why)\Z/", "\nx\n\naab", "\naaab"),
         (r"rawbody R m!<font\s!i", "Content-Type: text/html\n\n<FONT a>", "\nfont "),
         (r"uri R /\.top\/$/", "\nhttp://a.top/ http://b.example/", "\n.top/"),
         ("header R Subject !~ /^Re:/", "To: a\n\n", "Subject: Re: a\n\n"),
@@ -130,7 +130,7 @@ def test_how_the_file_was_saved_makes_no_difference(imported, saved):
         ("header R ToCc =~ /sales/", "Cc: sales@a\n\n", "From: sales@a\n\n"),
         ("header R MESSAGEID =~ /x/", "Message-Id: <x@a>\n\n", "To: x\n\n"),
         ("header R EnvelopeFrom =~ /^x/", "Return-Path: <x@a>\n\n", "From: x@a\n\n"),
-        ("header R ALL =~ /^X-A: b$/m", "To: a\nX-A: b\n\n", "To: X-A: b\n\n"),
+        ("header R ALL =~ /^X-A: b$/m", "To: a\nX-A: b\n\n", "To: X-A: b\nx-a: b\n\n"),
         ("header R Received =~ /^a/", "Received: a\n\n", "Received: b\nReceived: a\n\n"),
         ("header R Date =~ /^NONE$/ [if-unset: NONE]", "To: a\n\n", "Date: today\n\n"),
         ("body __A /a/\nbody __B /b/\nmeta R __A-__B>0", "\na", "\na b"),
@@ -233,3 +233,11 @@ def test_it_overwrites_nothing_and_writes_nothing_after_a_mistake(tmp_path):
     source.write_text(LOCAL_CF)
     assert "exists" in only_error(ubefilter("import", "spamassassin", source, "--out", source))
     assert source.read_text() == LOCAL_CF
+
+
+def test_the_milter_stays_on_the_socket_that_the_installer_chose(tmp_path):
+    installed, out = tmp_path / "installed.toml", tmp_path / "new.toml"
+    installed.write_text('[milter]\nlisten = "unix:/var/spool/postfix/ubefilter/milter.sock"')
+    (tmp_path / "local.cf").write_text(LOCAL_CF)
+    ubefilter("import", "spamassassin", tmp_path, "--out", out, "--config", installed)
+    assert load_config(out).milter == load_config(installed).milter

@@ -2,8 +2,11 @@
 
 import argparse
 import os
+import sys
 from pathlib import Path
 
+from ubefilter.config.milter import MilterSettings
+from ubefilter.config.site import load_config
 from ubefilter.errors import UbefilterError
 from ubefilter.files import require_writable
 from ubefilter.migration.spamassassin.settings import import_settings
@@ -32,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     imported = import_settings(args.files)
     # Refuse now what a daemon would refuse later, such as too many rules.
     Rules([rule for _, rule in imported.rules])
-    _create(args.out, as_toml(imported).encode())
+    _create(args.out, as_toml(imported, _milter_socket(args.config)).encode())
     for line in remarks(imported):
         print(line)
     entries = sum(map(len, imported.lists.values()))
@@ -46,6 +49,17 @@ def run(args: argparse.Namespace) -> int:
             f"  ubefilter rules test --config {args.out} --ham PATH --spam PATH"
         )
     return 0
+
+
+def _milter_socket(config: Path | None) -> str | None:
+    """The installer's choice. A file without it would move the milter away from Postfix."""
+    try:
+        milter = load_config(config).milter
+    except UbefilterError as error:
+        # It may be broken by the very settings that are being imported.
+        print(f"note: milter.listen is not copied, since {error}", file=sys.stderr)
+        return None
+    return None if milter.listen == MilterSettings().listen else milter.listen
 
 
 def _create(path: Path, content: bytes) -> None:

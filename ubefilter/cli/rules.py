@@ -12,6 +12,7 @@ from ubefilter.config.rules import Rule
 from ubefilter.config.site import Config
 from ubefilter.errors import UbefilterError
 from ubefilter.mailboxes.labelled import LabelledMail
+from ubefilter.mailboxes.roles import folder_names
 from ubefilter.mailboxes.tally import printable
 from ubefilter.model.advice import per_10000
 from ubefilter.model.file import load_model
@@ -50,9 +51,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _mail(args: argparse.Namespace, config: Config) -> LabelledMail:
+    names, training = folder_names(config), config.training
     if args.ham or args.spam:
-        return LabelledMail(args.ham or (), args.spam or ())
-    return LabelledMail(config.training.ham, config.training.spam, read_corrections(config))
+        return LabelledMail(args.ham or (), args.spam or (), names=names)
+    return LabelledMail(training.ham, training.spam, read_corrections(config), names=names)
 
 
 def _as_json(rules: tuple[Rule, ...], trial: RuleTrial) -> dict[str, Any]:

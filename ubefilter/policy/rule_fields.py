@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from urllib.parse import unquote
 
+from ubefilter.message.headers import REST_OF_FIELD
 from ubefilter.message.mail import Envelope
 from ubefilter.message.mime import Message
 
 MAX_FIELD_CHARS = 1_000_000
 MAX_ADDRESS_CHARS = 20_000
 
+_FIELD = re.compile(rb"^([!-9;-~]++)[ \t]*+:(%s)" % REST_OF_FIELD, re.MULTILINE)
 _LINE_BREAK = re.compile(r"[\r\n][\r\n\t ]*")
 _BLANK_LINE = re.compile(r"\n[^\S\n]*+\n")
 # Each starts with a fixed string, which Python finds many times sooner than a choice of them.
@@ -48,8 +50,10 @@ class Fields:
             decoded = [unquote(link) for link in links if "%" in link]
             return map(_one_line, (*links, *decoded))
         if name == "headers":
-            fields = self._message.fields
-            return (f"{key.decode()}: {self._value(value, form)}" for key, value in fields)
+            fields = _FIELD.finditer(self._message.head)
+            if form:
+                return (field[0].decode(errors="replace") for field in fields)
+            return (f"{field[1].decode()}: {self._value(field[2], form)}" for field in fields)
         if name == "envelope-sender":
             if self._envelope.sender is None:  # Stored mail has it in this header.
                 return list(self._lines("return-path:address"))[:1]

@@ -109,8 +109,6 @@ def _compile(field: str, rules: Sequence[Rule]) -> list[tuple[Any, list[str]]]:
     if len(rules) <= _PATTERNS_AT_ONCE:
         options, search = pattern_options(), re2.Filter()
         options.never_nl = not is_running_text(field)
-        # The message keeps the names of its headers in lower case only.
-        options.case_sensitive = not field.startswith("headers")
         try:
             for rule in rules:
                 search.Add(f"(?m){rule.matches}", options)

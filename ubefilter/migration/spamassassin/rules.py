@@ -206,7 +206,7 @@ def _scores(text: str, earlier: list[float]) -> list[float]:
 def _header(test: str) -> tuple[tuple[str, ...], Pattern, bool]:
     if exists := re.fullmatch(r"exists:([\w.-]+):?", test, re.ASCII):
         if _fields(exists[1], "") == (exists[1].lower(),):
-            return ("headers",), Pattern(body=f"^{exists[1]}:".replace(".", r"\.")), False
+            return ("headers",), Pattern("i", f"^{exists[1]}:".replace(".", r"\.")), False
         return _fields(exists[1], ""), Pattern(body="."), False
     test, has_default, default = test.partition("[if-unset:")
     if not (parts := _HEADER_TEST.fullmatch(test.strip())):
@@ -214,8 +214,6 @@ def _header(test: str) -> tuple[tuple[str, ...], Pattern, bool]:
     fields = _fields(parts[1], parts[2].rstrip(":"))
     name = fields[0].partition(":")[0]
     pattern = translate(parts[4], as_whole=name in ("headers", "received"))
-    if name == "headers" and "i" not in pattern.flags:
-        pattern.caveats.append("It ignores case.")
     if name != "headers" and pattern.needs_line_break:
         raise NotCarried("It matches line breaks, and here a header's value is one line.")
     # A header that is missing reads as empty here, and there too unless a default is given.

@@ -28,8 +28,8 @@ _LISTS = {
 _TRAINING = """\
 # Name the site's mailboxes, and run `ubefilter retrain`. Until then, the starter model judges.
 # [training]
-# ham = ["/var/vmail/*/*/Maildir"]
-# spam = ["/var/vmail/*/*/Maildir/.Junk"]
+# ham = ["/home/*/Maildir"]
+# spam = ["/home/*/Maildir/.Junk"]
 
 # In place of required_score: one good message tagged costs as much as this many spam missed.
 # [costs]
@@ -37,9 +37,16 @@ _TRAINING = """\
 """
 
 
-def as_toml(imported: Imported) -> str:
+def as_toml(imported: Imported, milter_socket: str | None = None) -> str:
     files = [f"#   {_printable(str(path))}" for path in imported.files]
     lines = ["# Imported from SpamAssassin's settings in:", *files, "", _TRAINING]
+    if milter_socket:
+        lines += [
+            "[milter]",
+            "# As in the present configuration.",
+            f"listen = {_value(milter_socket)}",
+            "",
+        ]
     lines += _policy(imported)
     lines += [
         "[senders]",
