@@ -17,7 +17,7 @@ from benchmarks.bench import Bench
 from benchmarks.milter_load import MilterLoad
 from benchmarks.peers import rspamd
 from benchmarks.peers.scores import RSPAMD
-from benchmarks.processes import cpu_seconds, daemon, free_port, memory_mib, tree
+from benchmarks.processes import cpu_seconds, daemon, free_port, memory_mib, tree, tree_cpu_seconds
 from benchmarks.sites import Site
 from benchmarks.smtp_load import SmtpLoad, sink
 from benchmarks.tables import progress, ratio, table
@@ -37,21 +37,17 @@ class Contender:
     log: Path | None = None
     """ubefilter's, which has a line for each verdict."""
     delivered: int = 0
-    busiest: int = 0
-    """The id of the process that did the most of the work."""
     cpu_ms: list[float] = field(default_factory=list)
     latencies_ms: list[float] = field(default_factory=list)
     rates: list[float] = field(default_factory=list)
 
     def one_at_a_time(self, messages: list[bytes]) -> None:
-        before = {pid: cpu_seconds(pid) for pid in tree(*self.roots)}
+        before = tree_cpu_seconds(*self.roots)
         for raw in messages:
             start = time.perf_counter()
             self.deliver(raw)
             self.latencies_ms.append(1000 * (time.perf_counter() - start))
-        used = {pid: cpu_seconds(pid) - seconds for pid, seconds in before.items()}
-        self.cpu_ms.append(1000 * sum(used.values()) / len(messages))
-        self.busiest = max(used, key=used.__getitem__)
+        self.cpu_ms.append(1000 * (tree_cpu_seconds(*self.roots) - before) / len(messages))
         self.delivered += len(messages)
 
     def in_parallel(self, messages: list[bytes]) -> float:
@@ -87,14 +83,14 @@ def run(bench: Bench, site: Site, rounds: int) -> None:
         for each in contenders:
             each.require_all_scored()
     columns = ["Daemon", "CPU ms a message (range)", "Ratio to rspamd", "p50 ms", "p99 ms"]
-    columns += ["Messages a second", "One worker, RSS / PSS MiB", "All, PSS MiB"]
+    columns += ["Messages a second", "Busiest process, RSS / PSS MiB", "All, PSS MiB"]
     size = sum(map(len, messages)) / len(messages) / 1000
     table(f"Daemons on {site.name}: {len(messages):,} messages, mean {size:.0f} kB", columns, rows)
 
 
 def _row(contender: Contender, baseline_ms: float) -> list[str]:
     cpu, pids = contender.cpu_ms, tree(*contender.roots)
-    rss, pss = memory_mib([contender.busiest])
+    rss, pss = memory_mib([max(pids, key=cpu_seconds)])
     return [
         contender.name,
         f"{median(cpu):.2f} ({min(cpu):.2f} to {max(cpu):.2f})",

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.corpora import find_corpus
-from benchmarks.processes import memory_mib
+from benchmarks.processes import memory_mib, tree
 from benchmarks.smtp_load import sink
 from benchmarks.tables import progress, table, yes_no
 from tests.support.daemon import Daemon
@@ -21,6 +21,7 @@ from tests.support.milter import running_milter
 from tests.support.private_server import wait_until
 from tests.support.proxy import Proxy
 from tests.support.smtp import Client, on_the_wire
+from tests.support.spamd import Spamd
 from ubefilter.config.address import Address
 from ubefilter.policy.envelope import Envelope
 from ubefilter.servers.milter_client import MilterSession
@@ -32,6 +33,8 @@ SESSION_MESSAGES = 4
 MAX_GROWTH_MIB = 3
 """Over the first sample: 40 bytes a message over the full run."""
 MAX_WORKER_MIB = 100
+DAEMONS = ("milter", "proxy", "spamd")
+PROCESSES = ("worker", "scoring process", "supervisor")
 
 Mail = list[tuple[int, bytes]]
 """The messages of one session, each with its number."""
@@ -57,6 +60,11 @@ def _through_proxy(port: int, wires: dict[bytes, bytes], mail: Mail) -> None:
             client.reply()
 
 
+def _through_spamd(spamd: Spamd, mail: Mail) -> None:
+    for number, raw in mail:
+        spamd.ask("PROCESS", b"X-Number: %d\n" % number + raw, f"User: {_addresses(number)[1][0]}")
+
+
 @contextmanager
 def _running(
     kind: str, model: Path | None, corpus: list[bytes]
@@ -64,6 +72,9 @@ def _running(
     if kind == "milter":
         with running_milter(model) as milter:
             yield milter, partial(_through_milter, milter.address)
+    elif kind == "spamd":
+        with Spamd(model) as spamd:
+            yield spamd, partial(_through_spamd, spamd)
     else:
         wires = {raw: on_the_wire(raw) for raw in corpus}
         with sink() as port, Proxy(model, f"smtp://127.0.0.1:{port}") as proxy:
@@ -71,7 +82,7 @@ def _running(
 
 
 def _measure(kind: str, model: Path | None, corpus: list[bytes], step: int) -> list[list[float]]:
-    """The RSS of the worker and the supervisor after each `step` messages, then after reloads."""
+    """The RSS of each of `PROCESSES` after each `step` messages, then after reloads."""
     chance = random.Random(0)
 
     def sample(first: int, count: int) -> list[float]:
@@ -83,7 +94,9 @@ def _measure(kind: str, model: Path | None, corpus: list[bytes], step: int) -> l
         log = daemon.log()
         if " died: " in log or log.count(" reason=content ") != first + count:
             sys.exit(f"error: the {kind} lost its worker or did not score every message.")
-        return [memory_mib([pid])[0] for pid in (*daemon.workers(), daemon.pid)]
+        (worker,) = daemon.workers()
+        scorer = max(memory_mib([pid])[0] for pid in tree(worker)[1:])
+        return [memory_mib([worker])[0], scorer, memory_mib([daemon.pid])[0]]
 
     with _running(kind, model, corpus) as (daemon, deliver):
         samples = [sample(first, step) for first in range(0, SAMPLES * step, step)]
@@ -96,7 +109,7 @@ def _measure(kind: str, model: Path | None, corpus: list[bytes], step: int) -> l
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.endurance", description=__doc__)
     add = parser.add_argument
-    add("--daemon", choices=("milter", "proxy"), help="default: both")
+    add("--daemon", choices=DAEMONS, help="default: each")
     add("--model", type=Path, help="default: the starter")
     add("--messages", type=int, default=100_000, metavar="N", help="for each (%(default)s)")
     args = parser.parse_args()
@@ -109,11 +122,11 @@ def main() -> int:
     corpus = [path.read_bytes() for path in paths]
     corpus = [raw.partition(b"\n")[2] if raw.startswith(b"From ") else raw for raw in corpus]
     step, rows, failed = args.messages // SAMPLES, [], False
-    for kind in [args.daemon] if args.daemon else ["milter", "proxy"]:
+    for kind in [args.daemon] if args.daemon else DAEMONS:
         series = zip(*_measure(kind, args.model, corpus, step), strict=True)
-        for process, sizes in zip(("worker", "supervisor"), series, strict=True):
+        for process, sizes in zip(PROCESSES, series, strict=True):
             flat = max(sizes) - sizes[0] <= MAX_GROWTH_MIB
-            failed |= not flat or (process == "worker" and max(sizes) > MAX_WORKER_MIB)
+            failed |= not flat or (process != "supervisor" and max(sizes) > MAX_WORKER_MIB)
             rows.append([f"{kind} {process}", *(f"{size:.1f}" for size in sizes), yes_no(flat)])
     counts = [f"{step * n:,}" for n in range(1, SAMPLES + 1)]
     columns = ["Process", *counts, f"{RELOADS} reloads later", "Flat"]

@@ -1,6 +1,7 @@
 """Numbered mail through each daemon while things break. Exits with 1 if any is lost or damaged.
 
-The milter runs behind a private Postfix, which needs root and scripts/fetch-mail-servers.
+The milter runs behind a private Postfix and spamd behind a private Exim. Those need root and
+scripts/fetch-mail-servers.
 """
 
 # The harness in tests/support has no types.
@@ -21,6 +22,7 @@ from tests.support.mail import ham, spam, write_folder
 FAULTS = {
     "reload": 50,
     "kill_workers": 20,
+    "kill_scorers": 10,
     "kill_downstream": 10,
     "stall_downstream": 10,
     "corrupt_model": 10,
@@ -58,7 +60,7 @@ def main() -> int:
     rows, failures = [], []
     with tempfile.TemporaryDirectory() as folder:
         model = _rejecting_model(Path(folder))
-        for kind in ("milter", "proxy"):
+        for kind in ("milter", "proxy", "spamd"):
             progress(f"Sending through the {kind}")
             try:
                 found, deferrals = run_trial(kind, model, args.messages, FAULTS, args.seed)

@@ -1,35 +1,65 @@
-"""Oversized mail and idle connections, under a memory cap. Exits with 1 if an answer is late."""
+"""The costliest mail through each front end. Exits with 1 if it takes too much time or memory."""
 
 # The harness in tests/support has no types.
 # mypy: allow-untyped-calls
 
 import argparse
+import os
 import re
 import resource
+import socket
+import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from benchmarks import reading
-from benchmarks.milter_load import MilterLoad
-from benchmarks.processes import cpu_seconds, memory_mib
+from benchmarks.milter_load import MilterLoad, script
+from benchmarks.processes import MIB, tree, tree_cpu_seconds
 from benchmarks.smtp_load import sink
 from benchmarks.tables import table, yes_no
+from tests.support.costly import COSTLY
 from tests.support.daemon import Daemon
 from tests.support.mail import ham
 from tests.support.milter import running_milter
 from tests.support.oversized import MEMORY_CAP, OVERSIZED
 from tests.support.proxy import Proxy
 from tests.support.smtp import Client, on_the_wire
+from tests.support.spamd import Spamd, exchange, request
+from ubefilter.message.headers import header_end
+from ubefilter.model.locate import starter_path
 from ubefilter.servers.milter_client import MilterSession
 
 MAX_SECONDS = 2
 IDLE_CONNECTIONS = 500
-COLUMNS = ("Daemon", "Input", "Seconds", "CPU seconds", "Peak MiB", "MiB after", "Scored in time")
+FRONT_ENDS = ("milter", "proxy", "spamd", "filter", "check")
+WORST = ("nested parts of tags", "style sheets", "wide text", "blank lines", "header fields")
+FORGED: dict[str, Callable[[int], bytes]] = {
+    "forged fields": lambda size: b"X-Spam-:\n" * (size // 9) + ham(1),
+    "forged fields among others": lambda size: b"X-Spam-:\na:\n" * (size // 12) + ham(1),
+}
+COLUMNS = (
+    "Front end",
+    "Input",
+    "MiB",
+    "CPU seconds",
+    "Largest process, MiB",
+    "Growth of all, MiB",
+    "Allowed MiB",
+    "Scored within both",
+)
+# From a small process, since a child's peak starts at the size of its parent.
+_MEASURED = """
+import os, sys
+command = [sys.executable, "-m", "ubefilter", *sys.argv[1:]]
+used = os.wait4(os.posix_spawn(sys.executable, command, os.environ), 0)[2]
+print(used.ru_utime + used.ru_stime, used.ru_maxrss, file=sys.stderr)
+"""
+
+Result = tuple[list[str], bool]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +68,7 @@ class Target:
     daemon: Daemon
     prepare: Callable[[bytes], Callable[[], None]]
     """Does the client's own work on a message, and returns what sends it."""
-    connect: Callable[[], Client | MilterSession]
+    connect: Callable[[], Client | MilterSession | socket.socket]
 
 
 @contextmanager
@@ -46,6 +76,7 @@ def _milter(model: Path | None) -> Iterator[Target]:
     with running_milter(model, memory_cap=MEMORY_CAP) as daemon:
 
         def prepare(raw: bytes) -> Callable[[], None]:
+            script.cache_clear()
             deliver = partial(MilterLoad(str(daemon.address.path)).deliver, raw)
             deliver()  # it keeps the packets for the next time
             return deliver
@@ -69,40 +100,112 @@ def _proxy(model: Path | None) -> Iterator[Target]:
         yield Target("proxy", proxy, prepare, partial(Client, proxy.port))
 
 
-def _trial(target: Target, name: str, raw: bytes) -> tuple[list[str], bool]:
+@contextmanager
+def _spamd(model: Path | None) -> Iterator[Target]:
+    with Spamd(model, memory_cap=MEMORY_CAP) as spamd:
+
+        def prepare(raw: bytes) -> Callable[[], None]:
+            return partial(exchange, spamd.port, request("PROCESS", raw))
+
+        connect = partial(socket.create_connection, ("127.0.0.1", spamd.port))
+        yield Target("spamd", spamd, prepare, connect)
+
+
+def _inputs(names: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+    """Each is within the size limit even once its line ends are CRLF."""
+    yield from ((name, make()) for name, make in OVERSIZED.items())
+    for name in names:
+        make = (COSTLY | FORGED)[name]
+        for size in reading.SIZES:
+            raw = make(size)
+            on_wire = len(raw) + raw.count(b"\n") - raw.count(b"\r\n")
+            yield name, make(min(size, size * size // on_wire))
+
+
+def _trial(target: Target, name: str, raw: bytes) -> Result:
     deliver, (worker,) = target.prepare(raw), target.daemon.workers()
-    process = Path(f"/proc/{worker}")
-    (process / "clear_refs").write_text("5")  # forgets the peak so far
-    logged, cpu, start = len(target.daemon.log()), cpu_seconds(worker), time.perf_counter()
+    before = {pid: _status_mib(pid, "VmRSS") for pid in tree(worker)}
+    for pid in before:
+        Path(f"/proc/{pid}/clear_refs").write_text("5")  # forgets the peak so far
+    logged, cpu = len(target.daemon.log()), tree_cpu_seconds(worker)
     deliver()
-    seconds, cpu = time.perf_counter() - start, cpu_seconds(worker) - cpu
-    peak = int(re.findall(r"VmHWM:\s*(\d+)", (process / "status").read_text())[0]) / 1024
-    passed = " reason=content " in target.daemon.log()[logged:] and seconds <= MAX_SECONDS
+    cpu = tree_cpu_seconds(worker) - cpu
+    peaks = {pid: _status_mib(pid, "VmHWM") for pid in tree(worker)}
+    growth = sum(peak - before.get(pid, 0) for pid, peak in peaks.items())
+    is_scored = " reason=content " in target.daemon.log()[logged:]
     target.prepare(ham(2))()  # raises unless the daemon still serves
-    figures = [f"{seconds:.2f}", f"{cpu:.2f}", f"{peak:.0f}", f"{memory_mib([worker])[0]:.0f}"]
-    return [target.name, name, *figures, yes_no(passed)], passed
+    return _result(target.name, name, raw, is_scored, cpu, max(peaks.values()), growth)
+
+
+def _command_trial(verb: str, model: Path | None, name: str, raw: bytes) -> Result:
+    argv: list[str | Path] = [sys.executable, "-c", _MEASURED, verb, "--config", os.devnull]
+    argv += ["--model", model or starter_path(), *(["-"] if verb == "check" else [])]
+    done = subprocess.run(argv, input=raw, capture_output=True)
+    cpu, peak = map(float, done.stderr.split()[-2:])
+    return _result(verb, name, raw, b"content" in done.stdout[:1000], cpu, peak / 1024, None)
+
+
+def _result(
+    where: str,
+    name: str,
+    raw: bytes,
+    is_scored: bool,
+    cpu: float,
+    peak: float,
+    growth: float | None,
+) -> Result:
+    size = len(raw) / MIB
+    passed = is_scored and cpu <= MAX_SECONDS and max(peak, growth or 0) <= 3 * size + 100
+    figures = [
+        f"{size:.0f}",
+        f"{cpu:.2f}",
+        f"{peak:.0f}",
+        "-" if growth is None else f"{growth:.0f}",
+        f"{3 * size + 100:.0f}",
+    ]
+    return [where, name, *figures, yes_no(passed)], passed
+
+
+def _status_mib(pid: int, key: str) -> float:
+    return int(re.findall(rf"{key}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+
+
+def _results(front_end: str, model: Path | None, names: Iterable[str]) -> Iterator[Result]:
+    if front_end in ("check", "filter"):
+        yield from (_command_trial(front_end, model, *each) for each in _inputs(names))
+        return
+    start = {"milter": _milter, "proxy": _proxy, "spamd": _spamd}[front_end]
+    with start(model) as target, ExitStack() as idle:
+        for name, raw in _inputs(names):
+            if front_end != "milter" or not _has_too_many_fields_for_a_milter(raw):
+                yield _trial(target, name, raw)
+        for _ in range(IDLE_CONNECTIONS):
+            idle.enter_context(target.connect())
+        yield _trial(target, f"beside {IDLE_CONNECTIONS} idle connections", ham(1))
+
+
+def _has_too_many_fields_for_a_milter(raw: bytes) -> bool:
+    """libmilter calls us for each, and cannot be told to stop. The manual states that limit."""
+    return raw.count(b"\n", 0, header_end(raw)) > 100_000
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.hostile", description=__doc__)
     parser.add_argument("--model", type=Path, help="one that never rejects (default: the starter)")
     parser.add_argument("--reading", action="store_true", help="only read mail; start no daemon")
+    parser.add_argument("--front-end", choices=FRONT_ENDS, help="default: each")
+    parser.add_argument("--all", action="store_true", help="every costly input, not the worst few")
     args = parser.parse_args()
-    is_read_in_bounds = reading.report()
     if args.reading:
-        return int(not is_read_in_bounds)
+        return int(not reading.report())
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    results = []
-    for start in (_milter, _proxy):
-        with start(args.model) as target, ExitStack() as idle:
-            results += [_trial(target, name, make()) for name, make in OVERSIZED.items()]
-            for _ in range(IDLE_CONNECTIONS):
-                idle.enter_context(target.connect())
-            results.append(_trial(target, f"beside {IDLE_CONNECTIONS} idle connections", ham(1)))
-    title = f"One worker, with its data capped at {MEMORY_CAP // 2**20} MiB"
+    names = [*(COSTLY if args.all else WORST), *FORGED]
+    front_ends = [args.front_end] if args.front_end else FRONT_ENDS
+    results = [result for each in front_ends for result in _results(each, args.model, names)]
+    title = f"One message; a daemon has one worker, with its data capped at {MEMORY_CAP // MIB} MiB"
     table(title, COLUMNS, [row for row, _ in results])
-    return int(not (is_read_in_bounds and all(passed for _, passed in results)))
+    return int(not all(passed for _, passed in results))
 
 
 if __name__ == "__main__":

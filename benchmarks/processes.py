@@ -89,6 +89,16 @@ def cpu_seconds(pid: int) -> float:
     return time.clock_gettime(~pid << 3 | 2)
 
 
+def tree_cpu_seconds(*roots: int) -> float:
+    """Of these processes and all below them, including those that have ended."""
+    total = 0.0
+    for pid in tree(*roots):
+        with suppress(OSError, psutil.NoSuchProcess):
+            times = psutil.Process(pid).cpu_times()
+            total += cpu_seconds(pid) + times.children_user + times.children_system
+    return total
+
+
 def memory_mib(pids: Iterable[int]) -> tuple[float, float]:
     """RSS, and PSS, which shares a page out among the processes that map it."""
     rss = pss = 0

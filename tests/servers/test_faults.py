@@ -8,15 +8,18 @@ from tests.support.sink import Delivery
 FAULTS = {
     "reload": 4,
     "kill_workers": 2,
+    "kill_scorers": 1,
     "kill_downstream": 1,
     "stall_downstream": 1,
     "corrupt_model": 1,
 }
 
 
-@pytest.mark.parametrize("kind", ["proxy", "milter"])
-def test_no_mail_is_lost_damaged_or_wrongly_refused_while_things_break(rejecting_model, kind):
-    found, deferrals = run_trial(kind, rejecting_model, 300, FAULTS)
+@pytest.mark.parametrize(("kind", "count"), [("proxy", 300), ("milter", 300), ("spamd", 200)])
+def test_no_mail_is_lost_damaged_or_wrongly_refused_while_things_break(
+    rejecting_model, kind, count
+):
+    found, deferrals = run_trial(kind, rejecting_model, count, FAULTS)
     assert found.passed, found
     assert found.accepted and found.rejected_as_spam and deferrals
 

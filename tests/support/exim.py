@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tests.support.private_server import PrivateServer
+from tests.support.private_server import PrivateServer, wait_until
 
 _CONFIG = """\
 primary_hostname = {hostname}
@@ -14,6 +14,8 @@ disable_ipv6
 keep_environment =
 tls_advertise_hosts =
 host_lookup_order = byaddr
+smtp_accept_max = 0
+smtp_accept_max_per_connection = 0
 smtp_accept_queue_per_connection = 0
 spamd_address = 127.0.0.1 {spamd_port} {options}
 acl_smtp_rcpt = accept control = dkim_disable_verify
@@ -35,6 +37,10 @@ begin transports
 relay:
   driver = smtp
   hosts_try_fastopen =
+  hosts_try_chunking =
+  command_timeout = 2s
+  data_timeout = 2s
+  final_timeout = 2s
   message_linelength_limit = 100000000
 
 begin retry
@@ -73,6 +79,13 @@ class Exim(PrivateServer):
         config.write_text(self._text)
         config.chmod(0o644)
         return ["/usr/sbin/exim4", "-bdf"]
+
+    def deliver_all(self):
+        def is_empty():
+            self.run("exim4", "-qff")
+            return not any((self.folder / "spool/input").iterdir())
+
+        wait_until(is_empty, "an empty queue", 600)
 
     def log(self):
         return "".join(path.read_text(errors="replace") for path in self.folder.rglob("*.log"))

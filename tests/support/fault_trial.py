@@ -14,12 +14,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
+from tests.support.exim import Exim
 from tests.support.mail import GTUBE, ham, spam
 from tests.support.milter import filtered_server
 from tests.support.private_server import wait_until
 from tests.support.proxy import Proxy
 from tests.support.sink import STALL, Sink
 from tests.support.smtp import crlf, send
+from tests.support.spamd import Spamd
 from ubefilter.config.site import Config
 from ubefilter.files import write_atomically
 from ubefilter.model.file import load_model
@@ -86,7 +90,7 @@ def _as_sent(message):
 
 
 def _scored(message):
-    return re.search(rb"(?m)^X-Spam-Status: .* tests=(content|gtube) ", message)
+    return re.search(rb"(?m)^X-Spam-Status: .* tests=(content|gtube)\b", message)
 
 
 def run_trial(kind, model, count, faults, seed=0):
@@ -113,6 +117,13 @@ def _deployed(kind, model):
         with filtered_server("postfix", model, *workers, main=_IMPATIENT_POSTFIX) as running:
             postfix, daemon, sink = running
             yield postfix.port, daemon, sink, lambda: postfix.wait_until_empty(600)
+    elif kind == "spamd":
+        with (
+            Sink() as sink,
+            Spamd(model, *workers) as spamd,
+            Exim(sink.port, spamd.port, "rspamd") as exim,
+        ):
+            yield exim.port, spamd, sink, exim.deliver_all
     else:
         config = "[proxy]\nforward_seconds = 1"
         with Sink() as sink, Proxy(model, sink.url, *workers, config=config) as proxy:
@@ -148,6 +159,10 @@ def _send_all(port, messages, strikes):
             over.set()
 
 
+def _children(pid):
+    return [child.pid for child in psutil.Process(pid).children()]
+
+
 class _Saboteur:
     def __init__(self, daemon, sink, model, chance):
         self.daemon, self.sink, self.model, self.chance = daemon, sink, model, chance
@@ -158,6 +173,11 @@ class _Saboteur:
     def kill_workers(self):
         workers = self.daemon.workers()
         self._kill(self.chance.sample(workers, min(len(workers), self.chance.randint(1, 2))))
+
+    def kill_scorers(self):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            fork_servers = [each for pid in self.daemon.workers() for each in _children(pid)]
+            self._kill([pid for server in fork_servers for pid in _children(server)])
 
     def kill_downstream(self):
         self.sink.stop()

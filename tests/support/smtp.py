@@ -1,6 +1,5 @@
 """An SMTP and LMTP client that sends exactly what it is given, and never raises on a refusal."""
 
-import re
 import socket
 import ssl
 from collections.abc import Iterable
@@ -13,12 +12,12 @@ RECIPIENT = "alice@example.org"
 
 def crlf(message: bytes) -> bytes:
     """The message as SMTP carries it: every line, the last too, ends with CRLF."""
-    message = re.sub(rb"\r\n|\r|\n", b"\r\n", message)
+    message = message.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\n", b"\r\n")
     return message if message.endswith(b"\r\n") else message + b"\r\n"
 
 
 def on_the_wire(message: bytes) -> bytes:
-    return re.sub(rb"(?m)^\.", b"..", crlf(message)) + b".\r\n"
+    return (b"\n" + crlf(message)).replace(b"\n.", b"\n..")[1:] + b".\r\n"
 
 
 class Client:

@@ -4,7 +4,8 @@ import base64
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+
+import numpy as np
 
 from ubefilter.config.policy import PolicySettings
 from ubefilter.message.headers import (
@@ -30,6 +31,7 @@ Piece = bytes | memoryview
 
 _BLOCK_BYTES = 128 * 1024
 _SUBJECT_START_BYTES = 256
+_LF, _SPACE, _TAB = b"\n \t"
 _OUTGOING = (Reason.AUTHENTICATED, Reason.TRUSTED_NETWORK)
 _ONE_FIELD = re.compile(REST_OF_FIELD + rb"\n?")
 _WHOLE_FIELDS = re.compile(rb"(?s).*\n(?=[^ \t])")
@@ -175,19 +177,11 @@ def recorded_verdict(raw: bytes) -> RecordedVerdict | None:
     )
 
 
-@cache
-def _patterns(prefixes: tuple[str, ...]) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
-    """The start of such a field; and a line end with a run of them after it.
+def _without(prefixes: tuple[str, ...], raw: bytes, start: int, end: int) -> Iterator[Piece]:
+    """The header less the fields whose names start so, in blocks of whole fields.
 
     Servers differ on what may stand between a name and its colon, so the prefix alone decides.
     """
-    start = b"\0*+(?i:%s)" % "|".join("\0*+".join(prefix) for prefix in prefixes).encode()
-    return re.compile(start), re.compile(rb"\n(?:%s%s\n?)++" % (start, REST_OF_FIELD))
-
-
-def _without(prefixes: tuple[str, ...], raw: bytes, start: int, end: int) -> Iterator[Piece]:
-    """In blocks of whole fields, since a list of millions of matches would fill the memory."""
-    forged_start, forged_run = _patterns(prefixes)
     while start < end:
         stop = end
         if end - start > _BLOCK_BYTES:
@@ -196,7 +190,25 @@ def _without(prefixes: tuple[str, ...], raw: bytes, start: int, end: int) -> Ite
             assert fields is not None  # every piece of the second pattern is optional
             stop = fields.end()
         if stop - start <= _BLOCK_BYTES:
-            yield forged_run.sub(b"\n", b"\n" + raw[start:stop])[1:]
-        elif not forged_start.match(raw, start, stop):
-            yield memoryview(raw)[start:stop]
+            yield _block_without(prefixes, raw[start:stop])
+        else:
+            forged = "|".join("\0*+".join(["", *prefix]) for prefix in prefixes).encode()
+            if not re.compile(forged, re.IGNORECASE).match(raw, start, stop):
+                yield memoryview(raw)[start:stop]
         start = stop
+
+
+def _block_without(prefixes: tuple[str, ...], block: bytes) -> bytes:
+    """With arrays, since a regular expression takes seconds over millions of fields."""
+    marked = b"\n%s\n" % block.replace(b"\0", b"").lower()
+    for prefix in prefixes:
+        marked = marked.replace(b"\n" + prefix.encode(), b"\n\0")
+    if b"\0" not in marked:
+        return block
+    text, original = np.frombuffer(marked, np.uint8), np.frombuffer(block, np.uint8)
+    initials = text[np.flatnonzero(text[:-1] == _LF) + 1]  # one for each line of the block
+    begins_field = (initials != _SPACE) & (initials != _TAB)
+    begins_field[0] = True
+    is_kept = (initials[begins_field] != 0)[np.cumsum(begins_field) - 1]
+    lengths = np.diff(np.flatnonzero(original == _LF) + 1, prepend=0, append=len(block))
+    return original[np.repeat(is_kept, lengths)].tobytes()

@@ -1,11 +1,10 @@
 """A message on the wire (RFC 5321 4.5.2), handled in blocks so that short lines cost nothing."""
 
-import re
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 _END = b"\r\n.\r\n"
-# A client that ends its lines with bare LF doubles the dots after those too.
-_STUFFING = re.compile(rb"\n\.(?:(?<=\r\n\.)|(?=\.))")
 
 
 class DataReader:
@@ -34,7 +33,7 @@ class DataReader:
             cut = len(window)
         decided, self._undecided = window[:cut], window[cut:]
         self._before = decided[-2:]
-        return self._mend_line_ends(_STUFFING.sub(b"\n", decided)[2:])
+        return self._mend_line_ends(_unstuffed(decided)[2:])
 
     def _mend_line_ends(self, text: bytes) -> bytes:
         """A run of CRs, with or without an LF after it, is one line end."""
@@ -43,11 +42,27 @@ class DataReader:
         continued, self._after_cr = self._after_cr, text.endswith(b"\r")
         if continued:
             text = text.lstrip(b"\r").removeprefix(b"\n")
-        if text.count(b"\r") == text.count(b"\n") == text.count(b"\r\n"):
+        if _has_only_crlf(text):
             return text
         while b"\r\r" in text:
             text = text.replace(b"\r\r", b"\r")
         return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\n", b"\r\n")
+
+
+def _has_only_crlf(text: bytes) -> bool:
+    codes = np.frombuffer(text, np.uint8)
+    is_cr, is_lf = codes == ord("\r"), codes == ord("\n")
+    return not (text.startswith(b"\n") or text.endswith(b"\r") or (is_cr[:-1] != is_lf[1:]).any())
+
+
+def _unstuffed(text: bytes) -> bytes:
+    """Not with a regular expression, which takes seconds if millions of lines have a dot."""
+    if b"\n." not in text:
+        return text
+    if text.count(b"\n.") != text.count(b"\r\n."):
+        # A client that ends its lines with bare LF doubles the dots after those too.
+        text = text.replace(b"\r\n..", b"\r\n...").replace(b"\n..", b"\n.")
+    return text.replace(b"\r\n.", b"\r\n")
 
 
 def on_the_wire(blocks: Iterable[bytes]) -> Iterator[bytes]:
