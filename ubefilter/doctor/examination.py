@@ -1,10 +1,12 @@
 """Every check, in the order in which one fault would cause the next."""
 
 import os
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
 from ubefilter.config.address import UnixAddress, parse_address
+from ubefilter.config.section import read_text
 from ubefilter.config.site import Config, config_path, load_config
 from ubefilter.doctor.files import CONFIGURATION, check_readable
 from ubefilter.doctor.finding import Check, Finding
@@ -15,6 +17,7 @@ from ubefilter.doctor.postconf import read_services
 from ubefilter.doctor.postfix import POSTFIX, check_milter_use, check_proxy_use
 from ubefilter.doctor.proxy import PROXY, check_proxy
 from ubefilter.doctor.senders import SENDERS, check_senders
+from ubefilter.doctor.spamd import SPAMD, check_spamd
 from ubefilter.doctor.state import CORRECTIONS, STATE, check_drop_folder, check_state, check_store
 from ubefilter.doctor.training import TRAINING, check_training
 from ubefilter.errors import UbefilterError
@@ -23,6 +26,8 @@ from ubefilter.model.locate import model_path
 from ubefilter.policy.judge import Judge
 from ubefilter.policy.lists import AccessLists
 from ubefilter.policy.rules import Rules
+
+_SPAMD_ENABLED = "/etc/systemd/system/multi-user.target.wants/ubefilter-spamd.service"
 
 
 def examine(config_file: Path | None, recipient: str | None = None) -> Iterator[Finding]:
@@ -52,12 +57,16 @@ def examine(config_file: Path | None, recipient: str | None = None) -> Iterator[
     yield from _guard(CORRECTIONS, check_drop_folder(config, config_file))
     yield from _guard(TRAINING, check_training(config), "Correct the keys under [training].")
     yield from _guard(SENDERS, check_senders(config))
-    if _has_milter(config):
+    has_spamd = _has_spamd(config_file)
+    has_milter = _has_milter(config, has_spamd)
+    if has_spamd:
+        yield from check_spamd(judge) if judge else [SPAMD.skipped("mend the model first.")]
+    if has_milter:
         yield from _guard(SOCKET, check_socket(parse_address(config.milter.listen)))
         yield from check_milter(judge) if judge else [MILTER.skipped("mend the model first.")]
     if config.proxy.forward is not None:
         yield from _guard(PROXY, check_proxy(config, recipient), "Correct the keys under [proxy].")
-    yield from _guard(POSTFIX, _check_postfix(config), "See what `postfix check` says.")
+    yield from _guard(POSTFIX, _check_postfix(config, has_milter), "See what `postfix check` says.")
 
 
 def _guard(
@@ -70,20 +79,26 @@ def _guard(
         yield check.error(error, remedy)
 
 
-def _has_milter(config: Config) -> bool:
-    """The milter is the daemon unless a proxy is configured; then only if there are signs of it."""
-    if config.proxy.forward is None:
+def _has_spamd(config_file: Path | None) -> bool:
+    """The default address is SpamAssassin's too, so an answer there is no sign of ours."""
+    tables = tomllib.loads(read_text(config_file)) if config_file else {}
+    return "listen" in tables.get("spamd", {}) or os.path.lexists(_SPAMD_ENABLED)
+
+
+def _has_milter(config: Config, has_spamd: bool) -> bool:
+    """The milter is the daemon unless another is configured; then only if there are signs of it."""
+    if config.proxy.forward is None and not has_spamd:
         return True
     address = parse_address(config.milter.listen)
     # A path alone is no sign: one is the default, and deploy/install sets another for Postfix.
     return not isinstance(address, UnixAddress) or os.path.lexists(address.path)
 
 
-def _check_postfix(config: Config) -> Iterator[Finding]:
+def _check_postfix(config: Config, has_milter: bool) -> Iterator[Finding]:
     if (services := read_services()) is None:
         yield POSTFIX.skipped("it is not installed here.")
         return
-    if _has_milter(config):
+    if has_milter:
         yield from check_milter_use(services, parse_address(config.milter.listen))
     if config.proxy.forward is not None:
         yield from check_proxy_use(services, config)

@@ -1,14 +1,19 @@
 """The running milter: who can reach it, and whether it serves what is configured."""
 
-import ipaddress
-import re
 import shlex
 from collections.abc import Iterator
 
 from ubefilter.config.address import Address, InetAddress, parse_address
 from ubefilter.doctor.accounts import Account
 from ubefilter.doctor.finding import Check, Finding
-from ubefilter.doctor.probe import TIMEOUT_SECONDS, probe_message, unreachable
+from ubefilter.doctor.probe import (
+    TIMEOUT_SECONDS,
+    is_loopback,
+    probe_message,
+    reload_remedy,
+    served_model,
+    unreachable,
+)
 from ubefilter.message.mail import Envelope
 from ubefilter.policy.headers import SHADOW_STATUS, STATUS
 from ubefilter.policy.judge import Judge
@@ -19,15 +24,12 @@ MILTER = Check("milter")
 SOCKET = Check("socket")
 
 _ENVELOPE = Envelope(recipients=("doctor@ubefilter.invalid",), queue_id="doctor")
-_RELOAD = (
-    "Run `systemctl reload ubefilter-milter`. If that changes nothing, see its log, and whether "
-    "it was started with other flags."
-)
+_RELOAD = reload_remedy(MILTER)
 
 
 def check_socket(address: Address) -> Iterator[Finding]:
     if isinstance(address, InetAddress):
-        if not _is_loopback(address.host):
+        if not is_loopback(address.host):
             yield SOCKET.warning(
                 f"other machines may reach {address}, and the milter protocol has no login.",
                 "Let only your mail servers through the firewall.",
@@ -71,13 +73,6 @@ def check_milter(judge: Judge) -> Iterator[Finding]:
         yield MILTER.ok(f"{found}.")
     else:
         yield MILTER.failed(f"{found}, where this configuration gives {expected}.", _RELOAD)
-    served = re.search(r"\bmodel=(\w+)", shadow_status or marked.header(STATUS) or "")
-    if served and served[1] != judge.model.id:
-        yield MILTER.failed(f"it serves the model {served[1]}, not {judge.model.id}.", _RELOAD)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
+    served = served_model(shadow_status or marked.header(STATUS) or "")
+    if served and served != judge.model.id:
+        yield MILTER.failed(f"it serves the model {served}, not {judge.model.id}.", _RELOAD)

@@ -1,5 +1,7 @@
 """The messages that are sent through a running daemon, and what a failure to reach it means."""
 
+import ipaddress
+import re
 from email.utils import formatdate, make_msgid
 
 from ubefilter.config.address import Address
@@ -35,3 +37,22 @@ def unreachable(check: Check, address: Address, error: OSError) -> Finding:
         f"no proper answer from {address}: {error.strerror or error}.",
         f"Check that no other program has that address, and see `journalctl -u {unit}`.",
     )
+
+
+def served_model(status: str) -> str | None:
+    found = re.search(r"\bmodel=(\w+)", status)
+    return found[1] if found else None
+
+
+def reload_remedy(check: Check) -> str:
+    return (
+        f"Run `systemctl reload ubefilter-{check.name}`. If that changes nothing, see its log, and "
+        "whether it was started with other flags."
+    )
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

@@ -21,7 +21,7 @@ def check_senders(config: Config) -> Iterator[Finding]:
     if problem := read_history(config.state_dir).problem:
         yield SENDERS.warning(
             f"{problem} So no sender counts as a correspondent.",
-            "Run doctor as root. If this stays, `ubefilter retrain` writes the table anew.",
+            "Run doctor as root. If this stays, delete senders.table and run `ubefilter retrain`.",
         )
     if not config.senders.asks_dns:
         return

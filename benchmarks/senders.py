@@ -1,0 +1,183 @@
+"""What a sender's standing does to verdicts and to a real site's cost, and what DNS can delay."""
+
+# The harness in tests/support has no types.
+# mypy: allow-untyped-calls
+
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+from benchmarks.bench import Bench
+from benchmarks.sites import Site
+from benchmarks.tables import table
+from ubefilter.config.address import parse_address
+from ubefilter.config.costs import DEFAULT_COST_RATIO
+from ubefilter.config.policy import PolicySettings
+from ubefilter.config.site import Config
+from ubefilter.mailboxes.arrival import arrival
+from ubefilter.mailboxes.storage import StoredMessage
+from ubefilter.message.mail import Envelope
+from ubefilter.model.file import load_model
+from ubefilter.model.locate import starter_path
+from ubefilter.model.model import Model
+from ubefilter.policy.headers import stamp
+from ubefilter.policy.judge import Judge
+from ubefilter.senders.header import Header
+from ubefilter.senders.history import Seen, publish, sent_keys, sighting
+from ubefilter.senders.standing import Standing
+from ubefilter.servers.milter_client import ask_milter
+from ubefilter.state.keyed_tables import site_secret
+
+SAMPLE = 20
+CONNECTIONS = 50
+TRUSTED = "mx.benchmark.example"
+HOUSEHOLD_HOSTS = tuple(
+    f"{host}.{domain}.com"
+    for host in ("juliett", "hotel", "mail", "mx")
+    for domain in ("example", "baddomain", "testdomain")
+)
+"""The household's own mail servers, under the names that its owner gave them in publishing."""
+
+
+def run(bench: Bench) -> None:
+    starter = load_model(starter_path())
+    rows = []
+    for site in bench.sites(among=("spamassassin", "household", "lists")):
+        for name, model in (("its own", load_model(bench.model(site).path)), ("starter", starter)):
+            rows.append([site.name, name, *_from_a_correspondent(site, model, bench.scratch)])
+    table(
+        f"The {SAMPLE} lowest-scoring tagged messages, sent by a correspondent",
+        ("Site", "Model", "Tagged in all", "Still tagged", "Tagged if forged", "Top 20 tagged"),
+        rows,
+    )
+    for site in bench.sites(among=("household",)):
+        _household(site, load_model(bench.model(site).path), bench.scratch)
+    table(
+        f"{CONNECTIONS} connections to one worker, with a resolver that never answers",
+        ("Daemon", "Judged", "Longest wait, s"),
+        [[kind, *_with_silent_resolver(kind)] for kind in ("milter", "proxy")],
+    )
+
+
+def _judge(model: Model, scratch: Path, hosts: tuple[str, ...]) -> Judge:
+    state_dir = Path(tempfile.mkdtemp(dir=scratch))
+    return Judge(model, Config(state_dir, policy=PolicySettings(trusted_authserv_ids=hosts)))
+
+
+def _from_a_correspondent(site: Site, model: Model, scratch: Path) -> list[int]:
+    """Each message keeps its From, to which a user has written. Only the proof is added."""
+    judge = _judge(model, scratch, (TRUSTED,))
+    messages = (path.read_bytes() for path in site.test.paths)
+    verdicts = [(judge.judge(raw), raw) for raw in messages if Header(raw).author]
+    ranked = sorted((verdict.score or 0.0, raw) for verdict, raw in verdicts if verdict.is_spam)
+    tagged = [raw for _, raw in ranked]
+    secret = site_secret(judge.config.state_dir)
+    sent = (sent_keys(f"To: <{Header(raw).author}>\n\n".encode(), secret) for raw in tagged)
+    publish(judge.config.state_dir, secret, [key for keys in sent for key in keys], [])
+
+    def still_tagged(sample: list[bytes], result: str) -> int:
+        return sum(judge.judge(_with_result(raw, result)).is_spam for raw in sample)
+
+    lowest = tagged[:SAMPLE]
+    forged = min(still_tagged(lowest, result) for result in ("dkim=none", "dmarc=fail"))
+    highest = still_tagged(tagged[-SAMPLE:], "dkim=pass")
+    return [len(tagged), still_tagged(lowest, "dkim=pass"), forged, highest]
+
+
+def _with_result(raw: bytes, result: str) -> bytes:
+    domain = (Header(raw).author or "").rpartition("@")[2]
+    field = f"Authentication-Results: {TRUSTED}; {result} header.d={domain}\n".encode()
+    return field + (raw.partition(b"\n")[2] if raw.startswith(b"From ") else raw)
+
+
+def _household(site: Site, model: Model, scratch: Path) -> None:
+    """The corpus has no Sent folder, no envelopes and no DMARC results from its own servers."""
+    with_history = _judge(model, scratch, HOUSEHOLD_HOSTS)
+    _deliver_training_mail(site, with_history)
+    judges = {
+        "Without standing": _judge(model, scratch, ()),
+        "Shipped rates, no history": _judge(model, scratch, HOUSEHOLD_HOSTS),
+        "After the training mail was delivered": with_history,
+    }
+    mail = [(path.read_bytes(), path in site.test.spam) for path in site.test.paths]
+    rows = []
+    for name, judge in judges.items():
+        wrong = Counter(is_spam for raw, is_spam in mail if judge.judge(raw).is_spam != is_spam)
+        cost = DEFAULT_COST_RATIO * wrong[False] + wrong[True]
+        rows.append([name, wrong[False], wrong[True], f"{cost:g}"])
+    table("household's cost", ("", "Good mail tagged", "Spam missed", "Cost"), rows)
+    history = with_history.senders.history
+    later = Counter((with_history.judge(raw).standing, is_spam) for raw, is_spam in mail)
+    table(
+        "household's standings",
+        ("Standing", "Training ham", "Training spam", "Odds", "Test ham", "Test spam"),
+        [
+            [
+                each,
+                *history.counts[each],
+                f"{history.odds[each]:.2g}",
+                later[each, False],
+                later[each, True],
+            ]
+            for each in Standing
+            if any(history.counts[each]) or later[each, False] or later[each, True]
+        ],
+    )
+
+
+def _deliver_training_mail(site: Site, judge: Judge) -> None:
+    """In order of arrival, each message with the standing that the earlier ones give it."""
+    state_dir, seen = judge.config.state_dir, []
+    secret = site_secret(state_dir)
+    mail = [(path.read_bytes(), path in site.train.spam) for path in site.train.paths]
+    for raw, is_spam in sorted(mail, key=lambda each: arrival(StoredMessage("", each[0])) or 0):
+        delivered = stamp(raw, judge.judge(raw), judge.config.policy)
+        seen.append(Seen(*sighting(delivered, secret), is_spam, True, 1))
+        publish(state_dir, secret, [], seen)
+
+
+def _with_silent_resolver(kind: str) -> tuple[int, str]:
+    def timed(number: int) -> tuple[bool, float]:
+        start = time.monotonic()
+        raw = b"From: a@d%d.example\r\nSubject: Hello\r\n\r\nSee you on Monday.\r\n" % number
+        return send(raw), time.monotonic() - start
+
+    with _daemon(kind) as send, ThreadPoolExecutor(CONNECTIONS) as pool:
+        results = list(pool.map(timed, range(CONNECTIONS)))
+    return sum(judged for judged, _ in results), f"{max(wait for _, wait in results):.2f}"
+
+
+@contextmanager
+def _daemon(kind: str) -> Iterator[Callable[[bytes], bool]]:
+    """Yields a function that sends a message, and says whether it came through with a verdict."""
+    from tests.support.daemon import Daemon
+    from tests.support.dns_server import SILENT, DnsServer
+    from tests.support.private_server import free_port
+    from tests.support.sink import Sink
+    from tests.support.smtp import Client
+
+    def to_milter(raw: bytes) -> bool:
+        answer = ask_milter(parse_address(listen), raw, Envelope("192.0.2.1", "a@b.example"))
+        return "tests=content" in (answer.header("X-Spam-Status") or "")
+
+    def to_proxy(sink: Sink, raw: bytes) -> bool:
+        with Client(port) as client:
+            client.send(raw)
+        arrived = [each.data for each in sink.deliveries if each.data.endswith(raw)]
+        return len(arrived) == 1 and b"tests=content" in arrived[0]
+
+    port = free_port()
+    listen = f"inet:127.0.0.1:{port}"
+    with ExitStack() as stack:
+        dns, sink = stack.enter_context(DnsServer(otherwise=SILENT)), stack.enter_context(Sink())
+        config = f'state_dir = "state"\n[senders]\nverify = true\nresolver = "{dns.address}"\n'
+        forward = ["--forward", sink.url] if kind == "proxy" else []
+        stack.enter_context(
+            Daemon(kind, "--listen", listen, "--workers", 1, *forward, config=config)
+        )
+        yield to_milter if kind == "milter" else partial(to_proxy, sink)
