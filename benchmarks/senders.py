@@ -144,8 +144,9 @@ def _deliver_training_mail(site: Site, judge: Judge) -> None:
 def _with_silent_resolver(kind: str) -> tuple[int, str]:
     def timed(number: int) -> tuple[bool, float]:
         start = time.monotonic()
-        raw = b"From: a@d%d.example\r\nSubject: Hello\r\n\r\nSee you on Monday.\r\n" % number
-        return send(raw), time.monotonic() - start
+        sender = f"a@d{number}.example"
+        raw = f"From: {sender}\r\nSubject: Hello\r\n\r\nSee you on Monday.\r\n".encode()
+        return send(raw, sender), time.monotonic() - start
 
     with _daemon(kind) as send, ThreadPoolExecutor(CONNECTIONS) as pool:
         results = list(pool.map(timed, range(CONNECTIONS)))
@@ -153,7 +154,7 @@ def _with_silent_resolver(kind: str) -> tuple[int, str]:
 
 
 @contextmanager
-def _daemon(kind: str) -> Iterator[Callable[[bytes], bool]]:
+def _daemon(kind: str) -> Iterator[Callable[[bytes, str], bool]]:
     """Yields a function that sends a message, and says whether it came through with a verdict."""
     from tests.support.daemon import Daemon
     from tests.support.dns_server import SILENT, DnsServer
@@ -161,13 +162,13 @@ def _daemon(kind: str) -> Iterator[Callable[[bytes], bool]]:
     from tests.support.sink import Sink
     from tests.support.smtp import Client
 
-    def to_milter(raw: bytes) -> bool:
-        answer = ask_milter(parse_address(listen), raw, Envelope("192.0.2.1", "a@b.example"))
+    def to_milter(raw: bytes, sender: str) -> bool:
+        answer = ask_milter(parse_address(listen), raw, Envelope("192.0.2.1", sender))
         return "tests=content" in (answer.header("X-Spam-Status") or "")
 
-    def to_proxy(sink: Sink, raw: bytes) -> bool:
+    def to_proxy(sink: Sink, raw: bytes, sender: str) -> bool:
         with Client(port) as client:
-            client.send(raw)
+            client.send(raw, sender)
         arrived = [each.data for each in sink.deliveries if each.data.endswith(raw)]
         return len(arrived) == 1 and b"tests=content" in arrived[0]
 

@@ -139,3 +139,16 @@ def test_the_recorded_standing_counts_only_when_asked_for(checked):
     assert (plain["standing"], told["standing"]) == ("unknown", "correspondent")
     assert told["score"] < plain["score"]
     assert told["sender"]["spam_rate"] < plain["sender"]["spam_rate"] / 100
+
+
+def test_a_users_correction_decides_for_that_recipient_alone(small_model, tmp_path):
+    config = tmp_path / "site.toml"
+    config.write_text(f'state_dir = "state"\nmodel = "{small_model}"\n')
+    learn = ("learn", "--config", config, "--user", "alice@example.org", "--spam", "-")
+    assert ubefilter(*learn, stdin=ham(1)).returncode == 0
+    lines = [
+        json_lines("check", "--config", config, "--recipient", user, "-", stdin=ham(1))[0]
+        for user in ("alice@example.org", "bob@example.org")
+    ]
+    verdicts = [(line["action"], line["reason"]) for line in lines]
+    assert verdicts == [("tag", "correction"), ("accept", "content")]

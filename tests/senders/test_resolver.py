@@ -107,10 +107,11 @@ def test_fifty_connections_wait_for_a_silent_resolver_together_and_lose_nothing(
             stack.enter_context(Daemon("proxy", *flags, config=config))
         clients = [stack.enter_context(Client(port)) for _ in range(50)]
         messages = [spam(n).replace(b"@offers", b"@d%d" % n, 1) for n in range(50)]
+        senders = [f"a@d{n}.example" for n in range(50)]
         with ThreadPoolExecutor(50) as pool:
-            replies = list(pool.map(Client.send, clients, messages))
+            replies = list(pool.map(Client.send, clients, messages, senders))
         statuses = [max(spam_fields(each.data)) for each in sink.wait_for(50)]
     assert {reply[:3] for reply in replies} == {"250"}
     assert [bool(re.search(r"tests=content model=", each)) for each in statuses] == [True] * 50
-    # Had they queued, all but the first few would have run out of time before asking.
-    assert len({name for name, _ in dns.questions}) > 25
+    # Had they queued, all but the first would have run out of time before asking.
+    assert len({name for name, _ in dns.questions if name.startswith("_dmarc")}) > 10

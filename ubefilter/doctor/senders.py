@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ubefilter.config.site import Config
 from ubefilter.doctor.finding import Check, Finding
+from ubefilter.policy.personal import Personal
 from ubefilter.senders.dns_lists import ListFault, Zone, zones
 from ubefilter.senders.history import read_history
 from ubefilter.senders.resolver import DnsFailure, Resolver
@@ -22,6 +23,11 @@ def check_senders(config: Config) -> Iterator[Finding]:
         yield SENDERS.warning(
             f"{problem} So no sender counts as a correspondent.",
             "Run doctor as root. If this stays, delete senders.table and run `ubefilter retrain`.",
+        )
+    if problem := Personal(config).table.current().problem:
+        yield SENDERS.warning(
+            f"{problem} So no user's mail follows that user's own corrections.",
+            "Run doctor as root. If this stays, delete personal.table and run `ubefilter retrain`.",
         )
     if not config.senders.asks_dns:
         return

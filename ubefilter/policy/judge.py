@@ -17,6 +17,7 @@ from ubefilter.model.model import REQUIRED, Model
 from ubefilter.model.retrained_costs import without_site_costs
 from ubefilter.policy.lists import AccessLists, Listed
 from ubefilter.policy.matching import NetworkTable
+from ubefilter.policy.personal import Personal
 from ubefilter.policy.points import Point
 from ubefilter.policy.recipients import Treatment, Treatments
 from ubefilter.policy.rule_fields import Fields
@@ -48,6 +49,7 @@ class Judge:
         self.choice = self._treatments.choice
         self._lists = AccessLists(config)
         self._rules = Rules(config.rules)
+        self._personal = Personal(config)
         self.senders = Senders(config, self._link_hosts)
         self.may_block = config.senders.asks_dns
         """Whether `look_up` may wait for DNS."""
@@ -169,6 +171,12 @@ class Judge:
         verdict = self._scored(document, sender.standing, hits.points, treatments)
         if hits.action == "tag" and not verdict.is_spam:
             verdict = Verdict(Action.TAG, REQUIRED, Reason.RULE, self.model.id, entry=hits.decider)
+        elif hits.action is None:
+            said = self._personal.is_spam(document.message, sender, mail.envelope.recipients)
+            # Where the recipients' corrections agree with the score, the score stays.
+            if said is not None and said != verdict.is_spam:
+                action, score = (Action.TAG, REQUIRED) if said else (Action.ACCEPT, 0.0)
+                verdict = Verdict(action, score, Reason.CORRECTION, self.model.id)
         return replace(verdict, rules=hits.names) if hits.rules else verdict
 
     def _unscored(
