@@ -40,10 +40,10 @@ WORDS = [
     for word in "\n--b\n|\n\n|\n |=?utf-8?q?|=?a?b?|?=|[spam|***|Content-Type:|message/rfc822|"
     "text/html|multipart/mixed;boundary=b|charset=|name*0*=|utf-7|utf-16|base64|SUMMARY:|http://|"
     "protect|/?url=http%3A|__|://|>From |ı|б|а|\u0301|\u0316|\u05b0|\u200b|\xa8|\ufdfa|각|🎁|<p>|"
-    "<b>|</b>|<a href=|<div |<table>|<td>|<font color=|<svg>|<select>|<option>|<template>|<details>|"
+    "<b>|</b>|<a href=|<div |<table>|<td>|<font color=|<svg>|<select>|<option>|<template>|"
     "<datalist>|<noframes>|<frameset>|<body |<meta |<script>|<style>|</style>|<!--|-->|&amp|&#x|"
     " style=| class=a| hidden|display:none|font-size:0|color:#fff|background:|url(|rgb(|hsl(|"
-    "clip:rect(|position:fixed;|!important|/*|*/|@media screen{|p{|.a{|[a=|d=".split("|")
+    "clip:rect(|position:fixed;|!important|/*|*/|@media screen{|p{|.a{|[a=|d=|<details>".split("|")
 ]
 
 

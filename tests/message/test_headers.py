@@ -1,5 +1,9 @@
+import smtplib
+
 import pytest
 
+from tests.support.sendmail import Sendmail
+from tests.support.sink import Sink
 from ubefilter.config.limits import Limits
 from ubefilter.message.headers import field_values, header_end, header_start, split_message
 from ubefilter.message.mime import parse_message
@@ -22,6 +26,17 @@ def names(raw, **options):
 @pytest.mark.parametrize("delivery", [b"", LMTP])
 def test_stored_mail_loses_the_fields_that_the_sites_sendmail_added(delivery, added):
     assert names(delivery + HOP + added, is_stored=True) == []
+
+
+def test_mail_stored_by_real_sendmail_has_the_fields_that_its_milter_saw():
+    sent = b"From: a@example.org\r\nSubject: a\r\n\r\nb\r\n"
+    with Sink() as sink, Sendmail(sink.port) as sendmail:
+        with smtplib.SMTP("127.0.0.1", sendmail.port) as client:
+            client.sendmail("a@example.org", "b@example.net", sent)
+        sendmail.wait_until_empty()
+        stored = sink.deliveries[0].data
+    assert names(stored) == [b"date", b"message-id", b"from"]
+    assert names(stored, is_stored=True) == names(sent) == [b"from"]
 
 
 def test_fields_that_came_with_the_message_stay():

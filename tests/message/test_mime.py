@@ -67,6 +67,7 @@ def test_the_boundary_is_the_parameter_of_that_name(given):
         f"From: a@example.org\nno field\n{SPAM}",
         multipart("A: b\n" * 3000 + SPAM),
         multipart(f"no field\n{SPAM}"),
+        f"Content-Type: text/plain\n--no field\n{SPAM}",
         multipart(SAID),
         multipart(SPAM).replace("\n\n--cut", "\n--cut"),
         multipart(SPAM, preamble="--cutx\n" * 5000),

@@ -23,7 +23,7 @@ def decode(data: bytes, charset: str) -> str:
     if table := _full_table(codec):
         if data.isascii():
             return data.decode()
-        return codecs.charmap_decode(data, "strict", table)[0]  # type: ignore[arg-type]
+        return codecs.charmap_decode(data, "strict", table)[0]
     return data.decode(codec, "replace")
 
 

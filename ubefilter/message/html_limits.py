@@ -4,12 +4,13 @@ Whether a "<" opens a tag depends on comments, scripts and more, so each is take
 """
 
 import re
-from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 
+from msgspec import Struct
 
-@dataclass(slots=True)
-class Allowance:
+
+class Allowance(Struct):
     """What is left for a message's HTML parts, which share it."""
 
     tags: int = 8000
@@ -33,20 +34,18 @@ def _attribute(but: str = "") -> str:
         (?:=[{space}]*+(?:{value})|(?!=)))"""
 
 
+@cache
 def _compile(pattern: str, flags: int = re.VERBOSE) -> re.Pattern[bytes]:
     return re.compile(pattern.encode(), flags)
 
 
 _END = r"[\t\n\f\r /]*+(?:>|\Z)"
 _NAME = _compile(r"[^\t\n\f\r />]*+")
-_ATTRIBUTE = _compile(_attribute())
 _FEW_ATTRIBUTES = _compile(rf"[a-zA-Z]*+{_attribute()}{{0,12}}{_END}")
 # Every <html> and <body> adds its attributes to the first. The usual form is tried first for speed.
-_ODD_TAG = _compile(
-    rf"""<(?!/[a-z]++>|(?!html|body)[a-z1-6]++(?:[ ][a-z-]++="[^"<]*+"){{0,30}}+>)
+_ODD_TAG = rf"""<(?!/[a-z]++>|(?!html|body)[a-z1-6]++(?:[ ][a-z-]++="[^"<]*+"){{0,30}}+>)
         (?=/?[a-zA-Z])(?:(?=(?i:html|body))
         |(?!/?[^\t\n\f\r /><]++{_attribute("<")}{{0,30}}{_END}))/?"""
-)
 _FORMATTING = r"(?:a|b(?:ig)?|code|em|font|i|nobr|s(?:mall|trike|trong)?|tt|u)(?=[\s/>])"
 _OPENS_FORMATTING = _compile(f"<(?={_FORMATTING})", re.IGNORECASE)
 _CLOSES_FORMATTING = _compile(f"</(?={_FORMATTING})", re.IGNORECASE)
@@ -100,14 +99,16 @@ def _end_of_attributes(html: bytes, allowance: Allowance) -> int:
     """The parser compares each attribute of an element with all the earlier ones."""
     if allowance.odd_attributes < 0:
         return 0
-    for tag in _ODD_TAG.finditer(html):
+    # Compiled here, since only long pages need them.
+    attribute = _compile(_attribute())
+    for tag in _compile(_ODD_TAG).finditer(html):
         piece = _NAME.match(html, tag.end())
         while piece:
             # Odd tags can overlap, so reading a long piece has its price too.
             allowance.odd_attributes -= 1 + (piece.end() - piece.start()) // 5000
             if allowance.odd_attributes < 0:
                 return tag.start()
-            piece = _ATTRIBUTE.match(html, piece.end())
+            piece = attribute.match(html, piece.end())
     return len(html)
 
 

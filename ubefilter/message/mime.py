@@ -6,9 +6,11 @@ broken or past a limit is still read, as one text, since a sender would hide spa
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ubefilter.config.limits import Limits
 from ubefilter.message.added_fields import as_they_arrived
@@ -61,14 +63,12 @@ _AFTER_BOUNDARY = re.compile(rb"(--)?[ \t\r]*+(?:\n|\Z)")
 _LABEL = re.compile(r"""\s*+["']?([\w:.-]*+)""")
 
 
-@dataclass(frozen=True, slots=True)
-class Attachment:
+class Attachment(Struct, frozen=True):
     media_type: str
     file_name: str
 
 
-@dataclass
-class Message:
+class Message(Struct, dict=True):
     fields: list[Field]
     charset: str
     """That of the first text part, which raw 8-bit header values usually share."""
@@ -173,7 +173,8 @@ class _Reader:
             return fields, None
         is_closed = body == end or raw[start:body][-2:] in (b"\n", b"\n\n")
         # Some senders leave out the blank line before the first boundary.
-        is_closed = is_closed or (raw.startswith(b"--", body) and b"content-type" in dict(fields))
+        if not is_closed and raw.startswith(b"--", body):
+            is_closed = keyword(dict(fields).get(b"content-type", b"")).startswith("multipart/")
         if is_closed and len(fields) < limit:
             return fields, body
         # Dovecot reads past a malformed line, and no limit may hide the fields that matter most.

@@ -1,7 +1,8 @@
 """A message's text as mail clients show it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ubefilter.message.links import unwrap_links
 from ubefilter.message.text_parts import Role, TextPart
@@ -9,8 +10,7 @@ from ubefilter.message.text_parts import Role, TextPart
 MAX_PAGE_CHARS = 512 * 1024
 
 
-@dataclass(frozen=True, slots=True)
-class Page:
+class Page(Struct, frozen=True):
     """One text part, or a stretch of a very long one. White space is left as it came."""
 
     visible: str

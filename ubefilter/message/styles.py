@@ -48,19 +48,19 @@ _FAR = (
 _TINY = re.compile(
     rf"{_ZERO}(?:/|$)|(?:[012](?:\.\d++)?|\.\d++)p[xt]|0?\.[01]\d*+r?em|1?\d%",
 )
-_FLAT = re.compile(rf"{_ZERO}|1px")
-_FAR_OFF = re.compile(_FAR)
+_FLAT = rf"{_ZERO}|1px"
+# Most pages need few of these patterns, so each is compiled when it is first used.
 _HIDING_VALUES = {
-    "display": re.compile("none"),
-    "opacity": re.compile(rf"{_ZERO}|0?\.0\d*+"),
-    "transform": re.compile(rf"scale[xy]?\({_ZERO}[,)].*|translate[xy]?\({_FAR}[,)].*"),
-    "clip-path": re.compile(rf"inset\((?:50|100)%\)|circle\({_ZERO}\)"),
-    **dict.fromkeys(["text-indent", "margin-left", "margin-top"], _FAR_OFF),
+    "display": "none",
+    "opacity": rf"{_ZERO}|0?\.0\d*+",
+    "transform": rf"scale[xy]?\({_ZERO}[,)].*|translate[xy]?\({_FAR}[,)].*",
+    "clip-path": rf"inset\((?:50|100)%\)|circle\({_ZERO}\)",
+    **dict.fromkeys(["text-indent", "margin-left", "margin-top"], _FAR),
 }
 _HIDING_IF_POSITIONED = {
-    "left": _FAR_OFF,
-    "top": _FAR_OFF,
-    "clip": re.compile(r"rect\((?:[01](?:px)?[\s,]*+){4}\)"),
+    "left": _FAR,
+    "top": _FAR,
+    "clip": r"rect\((?:[01](?:px)?[\s,]*+){4}\)",
 }
 _BOX = ("position", "overflow", "height", "max-height", "width", "max-width")
 _REMOVING = frozenset([*_HIDING_VALUES, "position", "overflow"])
@@ -135,15 +135,16 @@ def _style_of(declarations: Declarations) -> Style:
 
 def _is_gone(found: Declarations) -> bool:
     for name in _HIDING_VALUES.keys() & found:
-        if _HIDING_VALUES[name].fullmatch(found[name]):
+        if re.fullmatch(_HIDING_VALUES[name], found[name]):
             return True
     if found.get("position") in ("absolute", "fixed", "relative") and any(
-        pattern.fullmatch(found.get(name, "")) for name, pattern in _HIDING_IF_POSITIONED.items()
+        re.fullmatch(pattern, found.get(name, ""))
+        for name, pattern in _HIDING_IF_POSITIONED.items()
     ):
         return True
     return found.get("overflow") == "hidden" and any(
-        _FLAT.fullmatch(found.get(limit + side, ""))
-        and _FLAT.fullmatch(found.get(f"min-{side}", "0"))
+        re.fullmatch(_FLAT, found.get(limit + side, ""))
+        and re.fullmatch(_FLAT, found.get(f"min-{side}", "0"))
         for side in ("height", "width")
         for limit in ("", "max-")
     )

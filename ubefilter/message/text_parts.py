@@ -2,8 +2,9 @@
 
 import binascii
 import re
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from ubefilter.message.charsets import decode
 from ubefilter.message.formats import calendar_text, tnef_body
@@ -33,8 +34,7 @@ class Role(Enum):
     """Bytes outside any part, which only a client that splits MIME otherwise would show."""
 
 
-@dataclass(slots=True)
-class Span:
+class Span(Struct):
     """A text part that is not yet decoded."""
 
     raw: bytes
@@ -50,8 +50,7 @@ class Span:
         return self.end - self.start < 100 and not self.raw[self.start : self.end].strip()
 
 
-@dataclass(slots=True)
-class TextPart:
+class TextPart(Struct):
     data: bytes
     charset: str
     is_html: bool
