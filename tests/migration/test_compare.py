@@ -116,10 +116,21 @@ def compared(cases):
         ({(False, True, True): 3}, "undecided"),
         ({(False, True, None): 200}, "undecided"),
         ({(False, True, False): 10}, "old"),
+        ({(False, True, False): 10, (False, True, None): 300}, "undecided"),
     ],
 )
 def test_a_filter_wins_only_on_the_reading_that_is_hardest_on_it(cases, winner):
     assert compared(cases | {(False, False, None): 1000}).winner == winner
+
+
+def test_it_says_how_many_unproved_messages_must_be_spam_for_ubefilter_to_cost_less():
+    def excess(spam):
+        cases = {(False, True, True): 77 + spam, (False, True, False): 58 - spam}
+        return compared(cases | {(True, False, None): 14}).excess_at_most.value
+
+    cases = {(False, True, True): 77, (False, True, None): 58, (True, False, None): 14}
+    assert "if 46 or more of the 58" in compared(cases).advice
+    assert excess(46) < 0 <= excess(45)
 
 
 def test_the_range_holds_the_true_cost_about_nine_times_in_ten():

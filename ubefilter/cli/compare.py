@@ -91,6 +91,7 @@ def _as_json(comparison: Comparison) -> dict[str, Any]:
         "old": asdict(comparison.old),
         "ubefilter_proved": asdict(comparison.ours_proved),
         "ubefilter_at_most": asdict(comparison.ours_at_most),
+        "excess_at_least": asdict(comparison.excess_at_least),
         "excess_proved": asdict(comparison.excess_proved),
         "excess_at_most": asdict(comparison.excess_at_most),
         "winner": comparison.winner,

@@ -5,6 +5,7 @@ moved can only count against ours. Neither reading is fair alone. Our cost is th
 for the mistakes that users showed, and as if every unproved disagreement were our mistake too.
 """
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 from itertools import product
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from ubefilter.migration.shadow.deliveries import Deliveries, Delivery
 from ubefilter.roc.intervals import CONFIDENCE
+from ubefilter.roc.metrics import Labels
 
 PER = 1000
 """Costs are given for this many messages."""
@@ -65,16 +67,18 @@ class Comparison:
     old: Cost
     ours_proved: Cost
     ours_at_most: Cost
+    excess_at_least: Range
     excess_proved: Range
     excess_at_most: Range
-    """Both are our cost less the old filter's, on the same messages."""
+    """Our cost less the old filter's: if every unproved disagreement is its mistake, if those
+    don't count, and if every one is ours."""
 
     @property
     def winner(self) -> Winner:
         """A filter wins only on the reading that is hardest on it."""
         if self.excess_at_most.upper < 0:
             return "ubefilter"
-        return "old" if self.excess_proved.lower > 0 else "undecided"
+        return "old" if self.excess_at_least.lower > 0 else "undecided"
 
     @property
     def costs(self) -> dict[str, Cost]:
@@ -93,13 +97,26 @@ class Comparison:
             )
         if self.winner == "old":
             return "The old filter's mistakes cost less. Retrain, and stay in shadow mode for now."
-        if self.excess_proved.upper < 0 or self.excess_at_most.lower > 0:
+        if self.excess_at_least.upper < 0 or self.excess_at_most.lower > 0:
             return (
-                "It depends on the disagreements that nobody settled. Read them, give each to "
-                "`ubefilter learn --spam` or `--ham`, and compare again."
+                f"It depends on the disagreements that nobody settled. {self._break_even}Read "
+                "them, give each to `ubefilter learn --spam` or `--ham`, and compare again."
             )
         return (
             "Chance could explain the difference so far. Let more mail arrive, and compare again."
+        )
+
+    @property
+    def _break_even(self) -> str:
+        """Each unproved message of ours that turns out to be spam lowers the worst case."""
+        unproved = len(self.only_ours.unproved)
+        excess = self.excess_at_most.value * len(self.deliveries.messages) / PER
+        needed = math.floor(excess / (self.cost_ratio + 1) + 1e-9) + 1
+        if not 0 < needed <= unproved:
+            return ""
+        return (
+            f"On this mail, ubefilter costs less if {needed:,} or more of the {unproved:,} that it "
+            "alone flagged are spam. "
         )
 
 
@@ -114,17 +131,21 @@ def compare(deliveries: Deliveries, cost_ratio: float) -> Comparison:
     # Jeffreys's prior leaves room for a kind of mistake that was not seen yet; a bootstrap won't.
     shares = np.random.default_rng(0).dirichlet(counts + 0.5, DRAWS)
 
-    def estimate(mistakes: NDArray[np.int64]) -> Range:
-        value = float(counts @ (mistakes * prices)) / len(messages)
-        lower, upper = np.quantile(shares @ (mistakes * prices), [1 - CONFIDENCE, CONFIDENCE])
+    def estimate(case_costs: NDArray[np.float64]) -> Range:
+        value = float(counts @ case_costs) / len(messages)
+        lower, upper = np.quantile(shares @ case_costs, [1 - CONFIDENCE, CONFIDENCE])
         return Range(value, min(float(lower), value), max(float(upper), value))
 
-    def cost(mistakes: NDArray[np.int64]) -> Cost:
-        made = counts * mistakes
-        return Cost(int(made[~is_spam].sum()), int(made[is_spam].sum()), estimate(mistakes))
+    def cost(is_wrong: Labels) -> Cost:
+        made = counts * is_wrong
+        return Cost(
+            int(made[~is_spam].sum()), int(made[is_spam].sum()), estimate(is_wrong * prices)
+        )
 
-    old, at_most = ((flagged != is_spam).astype(np.int64) for flagged in (old_flagged, our_flagged))
-    proved = at_most * is_proved
+    old, at_most = old_flagged != is_spam, our_flagged != is_spam
+    proved = at_most & is_proved
+    # If we were right in an unproved disagreement, the old filter made the other kind of mistake.
+    old_unproved = (at_most & ~is_proved) * PER * np.where(is_spam, cost_ratio, 1.0)
     return Comparison(
         deliveries,
         cost_ratio,
@@ -135,8 +156,9 @@ def compare(deliveries: Deliveries, cost_ratio: float) -> Comparison:
         old=cost(old),
         ours_proved=cost(proved),
         ours_at_most=cost(at_most),
-        excess_proved=estimate(proved - old),
-        excess_at_most=estimate(at_most - old),
+        excess_at_least=estimate(proved * prices - old * prices - old_unproved),
+        excess_proved=estimate(proved * prices - old * prices),
+        excess_at_most=estimate(at_most * prices - old * prices),
     )
 
 
