@@ -1,5 +1,5 @@
 # What deploy/install, deploy/uninstall and the Debian package's scripts do alike. Sourcing it runs
-# nothing. The caller sets $share, the folder that holds deploy/ and systemd/.
+# nothing. The caller sets $share, the folder that holds deploy/ and systemd/, and $docs.
 
 PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 home=/opt/ubefilter
@@ -117,6 +117,10 @@ purge() {
 
 print_next_steps() {
     echo "ubefilter is installed. The mail server's files are unchanged; these steps are yours."
+    if has spamassassin || has spamd; then
+        printf '\nComing from SpamAssassin? Add none of these lines yet, and first read\n%s\n' \
+            "$docs/moving-from-spamassassin.md"
+    fi
     if has_postfix; then
         printf '\nAdd to /etc/postfix/main.cf, then run `postfix reload`:\n\n'
         sed 's/^/    /' "$share/deploy/postfix/main.cf"
