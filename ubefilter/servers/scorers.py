@@ -13,16 +13,24 @@ from ubefilter.policy.log import log
 from ubefilter.servers.timed_process import Died, Forker, TimedProcess, end, fork
 
 MAX_PROCESSES = 64
-PATIENCE_SECONDS = 0.05
-"""How long a message waits for a busy process before it gets a new one."""
+STUCK_SECONDS = 0.25
+"""Once no process has finished a job for so long, each message that waits gets a new one."""
+STUCK_ON_DNS_SECONDS = 0.05
+"""The same where jobs wait for DNS, as any of them may."""
+ROUNDS_OF_WAITING = 4
+"""A message gets a new process after so many times that wait, whatever the others do."""
 IDLE_SECONDS = 10
+"""How long a spare process is kept where jobs wait for DNS. Each takes about 9 MiB."""
 
 
 class Scorers:
     """Make it before the worker has threads. After that, any of them may call it."""
 
-    def __init__(self, forker: Forker, after_fork: Callable[[], None]) -> None:
+    def __init__(self, forker: Forker, after_fork: Callable[[], None], uses_dns: bool) -> None:
         """`after_fork` closes what only the worker should hold."""
+        self._stuck_seconds = STUCK_ON_DNS_SECONDS if uses_dns else STUCK_SECONDS
+        self._idle_seconds = IDLE_SECONDS if uses_dns else 0
+        self._finished_jobs = 0
         self._parent = _ForkServer(forker, after_fork)
         self._changed = threading.Condition(threading.Lock())
         self._idle = deque([(TimedProcess(self._parent), time.monotonic())])
@@ -48,12 +56,22 @@ class Scorers:
     def _take(self) -> TimedProcess | None:
         """The one that was used last, whose caches are warm; None for leave to start another."""
         with self._changed:
-            if self._count and not self._changed.wait_for(lambda: self._idle, PATIENCE_SECONDS):
-                self._changed.wait_for(lambda: self._idle or self._count < MAX_PROCESSES)
+            if not self._idle:
+                self._wait()
             if self._idle:
                 return self._idle.pop()[0]
             self._count += 1
             return None
+
+    def _wait(self) -> None:
+        """Until a process is idle, or a new one is called for."""
+        for _ in range(ROUNDS_OF_WAITING):
+            before = self._finished_jobs
+            if self._changed.wait_for(lambda: self._idle or not self._count, self._stuck_seconds):
+                return
+            if self._finished_jobs == before:
+                break
+        self._changed.wait_for(lambda: self._idle or self._count < MAX_PROCESSES)
 
     def _call_in(self, process: TimedProcess | None, arguments: tuple[object, ...]) -> Any:
         try:
@@ -63,15 +81,17 @@ class Scorers:
             self._give_back(process)
 
     def _give_back(self, process: TimedProcess | None) -> None:
-        now, surplus = time.monotonic(), []
+        surplus = []
         with self._changed:
+            now = time.monotonic()
             if process and process.is_alive:
                 self._idle.append((process, now))
-                while now - self._idle[0][1] > IDLE_SECONDS:
+                while now - self._idle[0][1] > self._idle_seconds:
                     surplus.append(self._idle.popleft()[0])
                 self._count -= len(surplus)
             else:
                 self._count -= 1
+            self._finished_jobs += 1
             self._changed.notify()
         for each in surplus:
             each.close()

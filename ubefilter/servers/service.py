@@ -44,7 +44,7 @@ class Service:
     def __init__(self, judge: Judge, counters: Counters, after_fork: Callable[[], None]) -> None:
         self.judge, self.config, self.counters = judge, judge.config, counters
         forker = Forker(lambda job, *rest: job(judge, *rest), self.config.limits.cpu_seconds)
-        self._scorers = Scorers(forker, after_fork)
+        self._scorers = Scorers(forker, after_fork, judge.may_block)
         self._counting = threading.Lock()
         self._large = threading.Semaphore(LARGE_AT_ONCE)
 
