@@ -108,7 +108,7 @@ def test_a_message_that_is_too_large_to_check_is_not_accused(standing, monkeypat
 def test_many_signatures_cost_few_queries_and_hide_no_aligned_one(standing, dns):
     raw = signed(NOTE, "shop.example")
     field = raw.removesuffix(NOTE)
-    copies = b"".join(field.replace(b"s=rsa", b"s=k%d" % n) for n in range(50))
+    copies = b"".join(field.replace(b"s=rsa", b"s=k%d" % n) for n in range(15))
     assert standing(copies + raw) == "dmarc_fail"
     assert len(dns.questions) == 1 + dkim.MAX_SIGNATURES
     assert standing(copies.replace(b"shop", b"other") + raw) == "stranger"

@@ -76,7 +76,9 @@ class AccessLists:
         return listed
 
     def _find_sender(self, envelope: Envelope, sender: Sender) -> Listed:
-        denied, unproven, note = [], [], None
+        denied: list[str] = []
+        unproven: list[str] = []
+        note = None
         for address in [*sender.header.authors, *filter(None, [envelope.sender])]:
             is_proven = sender.is_verified and address == sender.author
             for entry, kind in self._matches(address):

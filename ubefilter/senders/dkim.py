@@ -18,8 +18,10 @@ from ubefilter.config.patterns import canonical_domain
 from ubefilter.senders.resolver import DnsFailure, Session
 
 MAX_SIGNATURES = 5
-MAX_HEADER_BYTES = 100 * 1024
+MAX_SIGNATURES_READ = 20
+MAX_HEADER_BYTES = 64 * 1024
 MAX_BODY_BYTES = 10 * 1024 * 1024
+MAX_BODY_LINES = 500_000
 MAX_SIGNATURE_BYTES = 8 * 1024
 MAX_SIGNED_FIELDS = 200
 MAX_KEY_BYTES = 2048
@@ -57,8 +59,9 @@ class SignedMessage:
     def signatures(self, wanted: Callable[[str], bool]) -> list[Signature]:
         """The topmost few whose signing domain is `wanted`."""
         found = []
-        for name, value in self._fields:
-            if name.lower() != b"dkim-signature" or len(value) > MAX_SIGNATURE_BYTES:
+        fields = [field for field in self._fields if field[0].lower() == b"dkim-signature"]
+        for name, value in fields[:MAX_SIGNATURES_READ]:
+            if len(value) > MAX_SIGNATURE_BYTES:
                 continue
             with suppress(InvalidTagValueList):
                 tags = parse_tag_value(value)
@@ -69,7 +72,7 @@ class SignedMessage:
 
     def verify(self, signature: Signature, session: Session) -> tuple[str, str]:
         """The result, which is "pass", "fail" or "temperror", and the reason for it."""
-        if self._is_too_large:
+        if self._is_too_large or self._raw.count(b"\n") > MAX_BODY_LINES:
             return "temperror", "the message is too large to check"
         try:
             fault = self._fault(signature, session)

@@ -10,6 +10,7 @@ from ubefilter.message.domains import registered_domain
 from ubefilter.senders.proof import Listings, is_internal
 from ubefilter.senders.resolver import DnsFailure, Session
 
+MAX_LINK_HOSTS = 50
 MAX_LINK_DOMAINS = 10
 
 # Their answers are sets of bits, of which the lowest means that the query was refused.
@@ -105,7 +106,7 @@ class ListQueries:
 
 
 def _domains(hosts: Iterable[str]) -> Iterator[str]:
-    for host in hosts:
+    for host in list(dict.fromkeys(hosts))[:MAX_LINK_HOSTS]:
         domain = canonical_domain(host.strip("."))
         if "." in domain and not looks_like_network(domain):
             yield registered_domain(domain)

@@ -8,6 +8,7 @@ from ubefilter.senders.header import Header
 from ubefilter.senders.proof import Outcome, Proof, Result, is_aligned
 
 MAX_FIELDS = 10
+MAX_RESULTS = 30
 MAX_FIELD_LENGTH = 16 * 1024
 MAX_PLAIN_LENGTH = 1500
 MAX_PLAIN_MARKS = 150
@@ -42,6 +43,8 @@ def trusted_results(header: Header, trusted_ids: Collection[str]) -> list[Result
         # OpenDKIM deletes forged DKIM results, but only from fields that it can parse.
         if found is not None and "dkim" in methods and not _is_plain(value):
             break
+        if methods and methods <= settled:  # The host does not repeat itself.
+            break
         found = (found or []) + [each for each in results if each.method not in settled]
         settled |= methods
         # DMARC is worked out last, and only a DMARC checker needs an SPF result from before DKIM's.
@@ -74,7 +77,8 @@ def _own_fields(
             continue
         if (count := count + 1) > MAX_FIELDS:
             return
-        opening, *statements = _statements(value[:MAX_FIELD_LENGTH].decode(errors="replace"))
+        text = value[:MAX_FIELD_LENGTH].decode(errors="replace")
+        opening = _statements(text[:MAX_PLAIN_LENGTH])[0]
         # OpenDKIM's and OpenDMARC's AuthservIDWithJobID add a slash and the queue id.
         host, _, suffix = opening[0].partition("/") if opening else ("", "", "")
         if first is None and canonical_domain(host) not in trusted_ids:
@@ -84,8 +88,8 @@ def _own_fields(
         if (first and not is_alike) or (job and suffix and suffix != job):
             return
         first, job = first or host, job or suffix
-        whole = statements if len(value) <= MAX_FIELD_LENGTH else statements[:-1]
-        yield value, [result for words in whole if (result := _result(words))]
+        whole = _statements(text)[1 : None if len(value) <= MAX_FIELD_LENGTH else -1]
+        yield value, [result for words in whole[:MAX_RESULTS] if (result := _result(words))]
 
 
 def _is_plain(value: bytes) -> bool:
