@@ -1,12 +1,14 @@
 """Taking attached messages out, byte for byte: a person's forwards, and SpamAssassin's reports."""
 
-import binascii
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from ubefilter.message.headers import decode_base64, decode_value, split_part
+from ubefilter.message.headers import decode_value, split_part
+from ubefilter.message.libraries import Libraries
+from ubefilter.message.parameters import keyword, parameters
+from ubefilter.message.text_parts import decode_transfer
 
 MAX_DEPTH = 10
 MAX_PARTS = 10_000
@@ -14,7 +16,6 @@ MAX_HEADER_BYTES = 2 * 1024 * 1024
 
 _MAX_FIELDS = 1000
 _MAX_VALUE_BYTES = 2000
-_PARAMETER = re.compile(rb';\s*+([^\s=;*]++)(\*[0-9]*+)?\*?\s*+=\s*+(?:"([^"]*+)"|([^;]*+))')
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,25 +26,32 @@ class _Part:
     start: int
     end: int
     header_bytes: int
-    media_type: bytes
-    parameters: dict[bytes, bytes]
-    encoding: bytes
+    fields: dict[bytes, bytes]
+    media_type: str
+    libraries: Libraries
+
+    def parameter(self, field: bytes, name: str) -> bytes:
+        value = self.fields.get(field, b"")[:_MAX_VALUE_BYTES]
+        # Most parts lack it, and the parser of rare forms is slow.
+        if name.encode() not in value.lower():
+            return b""
+        return parameters(value, self.libraries).get(name, "").encode(errors="surrogateescape")
 
     def content(self) -> bytes:
-        body = self.raw[self.start : self.end]
-        if self.encoding.startswith(b"base64"):
-            return decode_base64(body)
-        return binascii.a2b_qp(body) if self.encoding.startswith(b"quoted-printable") else body
+        encoding = keyword(self.fields.get(b"content-transfer-encoding", b""))
+        return decode_transfer(self.raw[self.start : self.end], encoding)
 
 
 def attached_messages(raw: bytes) -> Iterator[bytes]:
     """Each attached message, but not what is in turn attached to that."""
     budget = MAX_HEADER_BYTES
-    for part in islice(_walk(_read_part(raw, 0, len(raw)), depth=0), MAX_PARTS):
+    for part in islice(_walk(_read_part(raw, 0, len(raw), Libraries()), depth=0), MAX_PARTS):
         if _is_message(part):
             yield part.content()
-        # A boundary costs far more than its bytes, since it is compiled into a pattern.
-        budget -= part.header_bytes + 10 * len(part.parameters.get(b"boundary", b""))
+        budget -= part.header_bytes
+        # A boundary is compiled into a pattern, which costs far more than reading it.
+        if part.media_type.startswith("multipart/"):
+            budget -= 10 * min(len(part.fields[b"content-type"]), _MAX_VALUE_BYTES)
         if budget < 0:
             return
 
@@ -55,12 +63,12 @@ def reported_original(raw: bytes) -> bytes:
     """
     # Mail that passed two such filters is wrapped twice.
     for _ in range(MAX_DEPTH):
-        report = _read_part(raw, 0, len(raw))
-        if report.media_type != b"multipart/mixed":
+        report = _read_part(raw, 0, len(raw), Libraries())
+        if report.media_type != "multipart/mixed":
             break
         # The report's text comes first. `report_safe 2` attaches the original as text/plain.
         for part in islice(_children(report), 2):
-            is_original = part.parameters.get(b"x-spam-type", b"").lower() == b"original"
+            is_original = part.parameter(b"content-type", "x-spam-type").lower() == b"original"
             if is_original and (original := part.content()).strip():
                 raw = original
                 break
@@ -69,53 +77,47 @@ def reported_original(raw: bytes) -> bytes:
     return raw
 
 
-def _read_part(raw: bytes, start: int, end: int, default_type: bytes = b"text/plain") -> _Part:
+def _read_part(
+    raw: bytes, start: int, end: int, libraries: Libraries, default_type: str = "text/plain"
+) -> _Part:
     fields, body_offset = split_part(raw, start, end, _MAX_FIELDS)
     first = dict(reversed(fields))
-    content_type, disposition, encoding = (
-        b" ".join(first.get(b"content-" + name, b"")[:_MAX_VALUE_BYTES].split())
-        for name in (b"type", b"disposition", b"transfer-encoding")
-    )
-    parameters: dict[bytes, bytes] = {}
-    # RFC 2231 cuts a long value into `name*0`, `name*1` and so on.
-    for name, section, quoted, bare in _PARAMETER.findall(content_type + b";" + disposition):
-        if section or name.lower() not in parameters:
-            parameters[name.lower()] = parameters.get(name.lower(), b"") + (quoted or bare.strip())
-    media_type = content_type.partition(b";")[0].strip().lower() or default_type
-    return _Part(
-        raw, body_offset, end, body_offset - start, media_type, parameters, encoding.lower()
-    )
+    media_type = keyword(first.get(b"content-type", b"")) or default_type
+    return _Part(raw, body_offset, end, body_offset - start, first, media_type, libraries)
 
 
 def _walk(part: _Part, depth: int) -> Iterator[_Part]:
     yield part
-    if part.media_type.startswith(b"multipart/") and depth < MAX_DEPTH:
+    if part.media_type.startswith("multipart/") and depth < MAX_DEPTH:
         for child in _children(part):
             yield from _walk(child, depth + 1)
 
 
 def _children(part: _Part) -> Iterator[_Part]:
-    boundary = part.parameters.get(b"boundary")
+    boundary = part.parameter(b"content-type", "boundary")
     if not boundary:
         return
     # RFC 2046, 5.1.5: the parts of a digest are messages unless they say otherwise.
-    default_type = b"message/rfc822" if part.media_type == b"multipart/digest" else b"text/plain"
+    default_type = "message/rfc822" if part.media_type == "multipart/digest" else "text/plain"
     delimiter = re.compile(rb"\n--%s(--)?[ \t\r]*+(?=\n|\Z)" % re.escape(boundary))
     raw, start = part.raw, None
     for found in delimiter.finditer(raw, max(part.start - 1, 0), part.end):
         if start is not None:
             # The line end before a delimiter belongs to the delimiter.
             end = found.start() - (raw[found.start() - 1] == ord("\r"))
-            yield _read_part(raw, min(start, end), end, default_type)
+            yield _read_part(raw, min(start, end), end, part.libraries, default_type)
         if found[1]:
             return
         start = min(found.end() + 1, part.end)
     if start is not None:
-        yield _read_part(raw, start, part.end, default_type)
+        yield _read_part(raw, start, part.end, part.libraries, default_type)
 
 
 def _is_message(part: _Part) -> bool:
+    if part.media_type in ("message/rfc822", "message/global"):
+        return True
     # Webmail often attaches a saved message as application/octet-stream.
-    name = part.parameters.get(b"filename") or part.parameters.get(b"name", b"")
-    is_eml_file = decode_value(name[-200:], "utf-8").lower().endswith((".eml", "%2eeml"))
-    return part.media_type in (b"message/rfc822", b"message/global") or is_eml_file
+    name = part.parameter(b"content-disposition", "filename") or part.parameter(
+        b"content-type", "name"
+    )
+    return decode_value(name, "utf-8").lower().endswith(".eml")
