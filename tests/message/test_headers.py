@@ -1,9 +1,8 @@
-import smtplib
-
 import pytest
 
 from tests.support.sendmail import Sendmail
 from tests.support.sink import Sink
+from tests.support.smtp import send
 from ubefilter.config.limits import Limits
 from ubefilter.message.headers import field_values, header_end, header_start, split_message
 from ubefilter.message.mime import parse_message
@@ -31,8 +30,7 @@ def test_stored_mail_loses_the_fields_that_the_sites_sendmail_added(delivery, ad
 def test_mail_stored_by_real_sendmail_has_the_fields_that_its_milter_saw():
     sent = b"From: a@example.org\r\nSubject: a\r\n\r\nb\r\n"
     with Sink() as sink, Sendmail(sink.port) as sendmail:
-        with smtplib.SMTP("127.0.0.1", sendmail.port) as client:
-            client.sendmail("a@example.org", "b@example.net", sent)
+        send(sendmail.port, sent)
         sendmail.wait_until_empty()
         stored = sink.deliveries[0].data
     assert names(stored) == [b"date", b"message-id", b"from"]

@@ -117,7 +117,7 @@ def test_text_that_is_past_a_limit_or_in_doubt_is_still_read(raw):
     assert SAID in everything(raw)
 
 
-# These two announce a charset or format in which the closing words are no text.
+# In UTF-16 the closing words are no text.
 @pytest.mark.parametrize("name", [name for name in COSTLY if name != "broken UTF-16"])
 def test_no_padding_loses_the_words_behind_it(name):
     assert WORDS in everything(COSTLY[name](150_000))

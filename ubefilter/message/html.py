@@ -13,7 +13,7 @@ from ubefilter.message.html_limits import BLOCK_TAG, UNSHOWN, Allowance, tame
 MAX_LINKS = 1000
 """Of one page, and again of all that is read without a tree."""
 MAX_LINK_CHARS = 4000
-MAX_SORTED_TAGS = 500_000
+MAX_SORTED_TAGS = 200_000
 """Past these, blocks, comments and links are no longer told from other tags."""
 STRETCH_BYTES = 256 * 1024
 

@@ -28,7 +28,6 @@ from ubefilter.message.libraries import Libraries
 from ubefilter.message.pages import Page, render
 from ubefilter.message.parameters import keyword, parameters
 from ubefilter.message.text_parts import (
-    MAX_TEXT_BYTES,
     TNEF,
     UNOPENED,
     Role,
@@ -44,12 +43,14 @@ MAX_VALUE_BYTES = 2000
 MAX_HEAD_BYTES = 256 * 1024
 MAX_SUBJECT_BYTES = 32 * 1024
 # Each level of nesting searches its bytes again for its own boundary.
-MAX_SEARCHED_BYTES = 200 * 1024 * 1024
+MAX_SEARCHED_BYTES = 160 * 1024 * 1024
 NEAR_MISS_BYTES = 400
 """A line that only starts like a boundary takes as long as searching this much."""
 # The headers of all parts together. Once that is used up, a part has the spare bytes.
 MAX_HEADER_BYTES = 2 * 1024 * 1024
 SPARE_HEADER_BYTES = 500
+MAX_UNWRAPPED_BYTES = 8 * 1024 * 1024
+"""Of attached messages and signed parts that must be decoded before they can be walked."""
 PART_FIELDS = 50
 # An attached text up to this size leaves room for the body, so it is read where it stands.
 # A preamble up to this size is the usual note for clients without MIME.
@@ -129,7 +130,7 @@ class _Reader:
         self.parts_left = limits.mime_parts
         self.search_left = MAX_SEARCHED_BYTES
         self.header_left = MAX_HEADER_BYTES
-        self.unwrap_left = MAX_TEXT_BYTES
+        self.unwrap_left = MAX_UNWRAPPED_BYTES
         self.spans: list[Span] = []
         # Text files attached ahead of the body, which must not crowd it out.
         self.put_off: list[Span] = []

@@ -11,8 +11,8 @@ from ubefilter.message.formats import calendar_text, tnef_body
 from ubefilter.message.headers import decode_base64
 from ubefilter.message.libraries import Libraries
 
-MAX_TEXT_BYTES = 10 * 1024 * 1024
-"""For all parts together, before decoding: any message that Postfix takes by default fits."""
+MAX_TEXT_BYTES = 4 * 1024 * 1024
+"""For all parts together, before decoding. Reading can take ten times as much memory."""
 MAX_REPAIRS = 20_000
 
 TNEF = "application/ms-tnef"
