@@ -3,7 +3,7 @@
 import json
 import random
 from dataclasses import replace
-from itertools import product
+from itertools import pairwise, product
 
 import msgspec
 import numpy as np
@@ -13,7 +13,7 @@ from tests.support.mail import HAM_WORDS, SPAM_WORDS, sentences, write_folder
 from ubefilter.cli.main import main
 from ubefilter.config.costs import Costs
 from ubefilter.config.limits import Limits
-from ubefilter.features.grams import BOUNDS
+from ubefilter.features.formats import NEWEST
 from ubefilter.files import shipped
 from ubefilter.learners.ngram_svm import NgramSVM
 from ubefilter.mailboxes.labelled import LabelledMail
@@ -22,8 +22,7 @@ from ubefilter.model.model import Variant
 from ubefilter.trainer.comparison import families
 from ubefilter.trainer.corpus import read_corpus
 from ubefilter.trainer.family import classifier_name
-from ubefilter.trainer.ngram_family import SCALINGS
-from ubefilter.trainer.recipe import GaSvm, Recipe, load_recipe
+from ubefilter.trainer.recipe import GaSvm, Ngram, Recipe, load_recipe
 from ubefilter.trainer.training import train
 from ubefilter.trainer.workers import Workers
 
@@ -119,20 +118,28 @@ def test_the_loaded_scorer_decides_as_the_estimator_does(mail, served, name, ker
 def test_the_loaded_ngram_scorer_decides_as_its_svms_do(mail, served, monkeypatch):
     members, fit_svm = [], NgramSVM.fit
     monkeypatch.setattr(NgramSVM, "fit", lambda *args: members.append(args[0]) or fit_svm(*args))
-    recipe = recipe_for("ngram")
+    recipe = msgspec.structs.replace(recipe_for("ngram"), ngram=Ngram(handicap=100))
     (family,) = families(recipe)
-    (fit,) = family.fit(mail.vectors, TRAIN, TEST, family.variants[:1])
-    shares = np.repeat(recipe.ngram.blends[0].shares, len(SCALINGS))
-    views = np.flatnonzero(shares) // len(SCALINGS)
-    decisions = [
-        svm.explained_**2
-        * svm.decision_function(mail.vectors.slots[TEST][:, BOUNDS[view] : BOUNDS[view + 1]])
-        for svm, view in zip(members, views, strict=True)
-    ]
-    blended = np.average(decisions, axis=0, weights=shares[shares > 0])
+    (fit,) = family.fit(mail.vectors, TRAIN, TEST, [Variant("NG", "threshold")])
+    shares, scalings = recipe.ngram.blends[1].shares, len(recipe.ngram.scalings)
+    cells = [mail.vectors.slots[:, start:end] for start, end in pairwise(NEWEST.bounds)]
+    fitted = [(x, share) for x, share in zip(cells, shares, strict=True) if x[TRAIN].nnz]
+    views = [view for view in fitted for _ in range(scalings)]
+    blended = sum(
+        share / sum(shares) / scalings * svm.explained_**2 * svm.decision_function(x[TEST])
+        for svm, (x, share) in zip(members, views, strict=True)
+    )
     assert blended.min() < -0.2 < 0.2 < blended.max()
     # The file keeps weights in half precision.
     assert np.allclose(served(fit.export()), blended, atol=0.002)
+
+
+def test_each_ngram_blend_is_served_as_it_was_validated(mail, served):
+    (family,) = families(recipe_for("ngram"))
+    general, alone = family.fit(mail.vectors, TRAIN, TEST, family.variants)
+    assert not np.allclose(general.scores, alone.scores, atol=0.01)
+    for fit in (general, alone):
+        assert np.allclose(served(fit.export()), fit.scores, atol=1e-5)
 
 
 @pytest.mark.parametrize(("name", "kind"), EXPLAINED_BY.items())

@@ -40,8 +40,12 @@ COMMANDS = {
 
 
 class _Parser(argparse.ArgumentParser):
+    is_filter = False
+
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"error: {message}\nSee `{self.prog} --help`.\n")
+        # Under Postfix's pipe(8), any other status of `filter` would bounce the mail.
+        status = os.EX_TEMPFAIL if self.is_filter else 2
+        self.exit(status, f"error: {message}\nSee `{self.prog} --help`.\n")
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -54,6 +58,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name == called:
+            parser.is_filter = command.is_filter = name == "filter"
             module = importlib.import_module(f"ubefilter.cli.{name}{'_' * iskeyword(name)}")
             command.add_argument("--config", type=Path, metavar="FILE", help="TOML configuration")
             module.add_arguments(command)

@@ -5,23 +5,38 @@ from functools import cached_property
 
 from ubefilter.config.limits import Limits
 from ubefilter.features.content import extract
-from ubefilter.features.grams import Slots, hash_content
+from ubefilter.features.formats import NEWEST
+from ubefilter.features.passages import full_text
+from ubefilter.features.schema import Schema, Slots
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.features.terms import count_terms, statistics
+from ubefilter.features.tokenizers import TOKENS, Hashes
 from ubefilter.features.vector import Vector
 from ubefilter.message.mail import Mail
 from ubefilter.message.mime import parse_message
 
 
 class Document:
-    def __init__(self, mail: Mail, settings: FeatureSettings, limits: Limits) -> None:
-        self.settings = settings
-        self.message = parse_message(mail.raw, limits)
+    def __init__(
+        self, mail: Mail, settings: FeatureSettings, limits: Limits, schema: Schema = NEWEST
+    ) -> None:
+        self.settings, self.schema = settings, schema
+        self.message = parse_message(
+            mail.raw, limits, is_stored=mail.envelope.client_address is None
+        )
         self.content = extract(self.message, settings)
 
     @cached_property
     def slots(self) -> Slots:
-        return hash_content(self.content)
+        return self.schema.slots(self.content)
+
+    @cached_property
+    def full_text(self) -> bytes:
+        return full_text(self.message, self.content, self.settings)
+
+    @cached_property
+    def tokens(self) -> Hashes:
+        return TOKENS.hashes(self.full_text)
 
     @cached_property
     def terms(self) -> Counter[str]:
@@ -33,4 +48,4 @@ class Document:
 
     @property
     def vector(self) -> Vector:
-        return Vector(self.slots, self.terms, self.statistics)
+        return Vector(self.slots, self.tokens, self.terms, self.statistics)

@@ -17,6 +17,7 @@ TRAIT_COPIES = 12
 
 # Fibonacci hashing: the high bits of the product are well mixed.
 _GOLDEN_32, _GOLDEN_64 = np.uint32(0x9E3779B1), np.uint64(0x9E3779B97F4A7C15)
+_PAIR_FACTOR = np.uint32(0x85EBCA6B)
 _MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], dtype=np.uint64)
 # In UTF-8, a first byte from 0xE2 up starts a symbol or a CJK character: a word by itself.
 _IN_WORD = [chr(byte).isalnum() or byte >= 0x80 for byte in range(256)]
@@ -29,7 +30,7 @@ _CLASSES = re.sub(rb"[A-Z]", b"A", re.sub(rb"[a-z]", b"a", _NO_DIGITS[:128])) + 
 
 
 @dataclass(frozen=True, slots=True)
-class Cut:
+class Tokenizer:
     hashes: Callable[[bytes], Hashes]
     offsets: Callable[[bytes], Offsets]
     """For explanations: the byte that each hash stands for."""
@@ -44,6 +45,17 @@ def _grams(data: bytes) -> Hashes:
 
 def _skeleton(data: bytes) -> Hashes:
     return _mix(np.ndarray(max(len(data) - 7, 0), "<u8", data.translate(_CLASSES), 0, (1,)).copy())
+
+
+def _run_starts(data: bytes) -> Offsets:
+    """Where each run of capitals, of small letters, of digits or of one mark starts."""
+    classes = np.frombuffer(b"\0" + data.translate(_CLASSES), np.uint8)
+    starts: Offsets = (classes[1:] != classes[:-1]).nonzero()[0]
+    return starts
+
+
+def _runs(data: bytes) -> Hashes:
+    return _skeleton(np.frombuffer(data, np.uint8)[_run_starts(data)].tobytes())
 
 
 def _mix(numbers: NDArray[np.uint64]) -> Hashes:
@@ -64,13 +76,35 @@ def _word_starts(data: bytes) -> Offsets:
     return starts
 
 
-def _words(data: bytes) -> Hashes:
+def _words_at(data: bytes, starts: Offsets) -> Hashes:
     """The first eight bytes of each word, which is also a rough stemmer for any language."""
-    starts = _word_starts(data)
     ahead = np.ndarray(len(data), "<u8", data + bytes(8), 0, (1,))
     words = ahead[starts[:-1]]
     words &= _MASKS.take(starts[1:] - starts[:-1], mode="clip")
     return _mix(words)
+
+
+def _is_no_space(data: bytes, starts: Offsets) -> NDArray[np.bool_]:
+    found: NDArray[np.bool_] = np.frombuffer(data, np.uint8)[starts[:-1]] != ord(" ")
+    return found
+
+
+def _tokens(data: bytes) -> Hashes:
+    starts = _word_starts(data)
+    return _words_at(data, starts)[_is_no_space(data, starts)]
+
+
+def _token_starts(data: bytes) -> Offsets:
+    starts = _word_starts(data)
+    return starts[:-1][_is_no_space(data, starts)]
+
+
+def with_pairs(tokens: Hashes) -> Hashes:
+    """The tokens in order, and between each two of them a hash of that pair."""
+    both = np.empty(max(2 * len(tokens) - 1, 0), np.uint32)
+    both[::2] = tokens
+    both[1::2] = (tokens[:-1] * _PAIR_FACTOR ^ tokens[1:] >> 3) * _GOLDEN_32
+    return both
 
 
 @lru_cache(maxsize=1024)
@@ -86,10 +120,19 @@ def _trait_starts(data: bytes) -> Offsets:
     return np.array([trait.start() for trait in re.finditer(rb"\S+", data)]).repeat(TRAIT_COPIES)
 
 
-GRAMS = Cut(_grams, _second_bytes(4))
-WORDS = Cut(_words, lambda data: _word_starts(data)[:-1])
-FOLDED_GRAMS = Cut(lambda data: _grams(data.translate(_FOLDED)), _second_bytes(4))
+GRAMS = Tokenizer(_grams, _second_bytes(4))
+WORDS = Tokenizer(
+    lambda data: _words_at(data, _word_starts(data)), lambda data: _word_starts(data)[:-1]
+)
+TOKENS = Tokenizer(_tokens, _token_starts)
+"""Words and punctuation marks, without the spaces."""
+TOKEN_PAIRS = Tokenizer(
+    lambda data: with_pairs(_tokens(data)), lambda data: _token_starts(data).repeat(2)[1:]
+)
+FOLDED_GRAMS = Tokenizer(lambda data: _grams(data.translate(_FOLDED)), _second_bytes(4))
 """Without letter case, and with all digits alike."""
-SKELETON = Cut(_skeleton, _second_bytes(8))
+SKELETON = Tokenizer(_skeleton, _second_bytes(8))
 """Only the pattern of capitals, small letters, digits and marks: the sending software's print."""
-TRAITS = Cut(_traits, _trait_starts)
+RUNS = Tokenizer(_runs, lambda data: _run_starts(data)[1:-6])
+"""As SKELETON, whatever the length of each run."""
+TRAITS = Tokenizer(_traits, _trait_starts)

@@ -3,34 +3,41 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.metadata import version
 
 import msgspec
 import numpy as np
 
 from ubefilter.config.limits import Limits
-from ubefilter.features.grams import Slots
+from ubefilter.features.formats import NEWEST
+from ubefilter.features.schema import Schema, Slots
 from ubefilter.features.settings import FeatureSettings
+from ubefilter.features.tokenizers import Hashes
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Vector:
     slots: Slots
+    tokens: Hashes
+    """Of all the text, in order, for its passages."""
     terms: Mapping[str, int]
     statistics: list[float]
 
     def encode(self) -> bytes:
-        return msgspec.msgpack.encode([self.slots.tobytes(), dict(self.terms), self.statistics])
+        hashed = (self.slots.tobytes(), self.tokens.tobytes())
+        return msgspec.msgpack.encode([*hashed, dict(self.terms), self.statistics])
 
     @classmethod
     def decode(cls, content: bytes) -> "Vector":
-        kinds = tuple[bytes, dict[str, int], list[float]]
-        slots, terms, statistics = msgspec.msgpack.decode(content, type=kinds)
-        return cls(np.frombuffer(slots, np.uint32), terms, statistics)
+        kinds = tuple[bytes, bytes, dict[str, int], list[float]]
+        slots, tokens, terms, statistics = msgspec.msgpack.decode(content, type=kinds)
+        return cls(np.frombuffer(slots, "<u4"), np.frombuffer(tokens, "<u4"), terms, statistics)
 
 
-def cache_key(settings: FeatureSettings, limits: Limits) -> str:
+def cache_key(settings: FeatureSettings, limits: Limits, schema: Schema = NEWEST) -> str:
     """Equal for as long as a message gives the same vector. The reader changes with a release."""
+    # Slow to import, and scoring has no need of it.
+    from importlib.metadata import version
+
     reading = (limits.message_bytes, limits.header_count, limits.mime_depth, limits.mime_parts)
-    inputs = msgspec.json.encode([version("ubefilter"), settings, reading])
+    inputs = msgspec.json.encode([version("ubefilter"), schema.version, settings, reading])
     return hashlib.sha256(inputs).hexdigest()[:16]

@@ -12,6 +12,8 @@ from ubefilter.learners.base import Flags, Floats, Learner, Matrix, presence
 Scaling = Literal["idf", "log-count-ratio"]
 TOLERANCE = 0.05
 MAX_PASSES = 60
+SAFE_MARGIN = 0.2
+"""A row that is this far past its margin is looked at in only every fourth pass."""
 
 
 class NgramSVM(Learner):
@@ -131,19 +133,23 @@ def _descend(
         if total > 0:
             inverse_length[row], size[row] = (total + floor) ** -0.5, total / (total + floor)
     intercept, state = 0.0, seed % 2**31
-    for _ in range(MAX_PASSES):
-        worst = 0.0
+    is_safe = np.zeros(rows, np.bool_)
+    for number in range(MAX_PASSES):
+        worst, is_full = 0.0, number % 4 == 1
         for turn in range(rows):
             # Shuffle as we go; numba takes seconds to compile numpy's own generators.
             state = (state * 1103515245 + 12345) % 2**31
             other = turn + (state * (rows - turn) >> 31)
             row, order[other] = order[other], order[turn]
             order[turn] = row
+            if is_safe[row] and not is_full:
+                continue
             total = 0.0
             for at in range(starts[row], starts[row + 1]):
                 total += coef[columns[at]]
             decision = total * inverse_length[row] + intercept
             gradient = signs[row] * decision - 1 + alpha[row] * softness[row]
+            is_safe[row] = alpha[row] == 0 and gradient > SAFE_MARGIN
             if alpha[row] == 0 and gradient > 0:
                 continue
             worst = max(worst, abs(gradient))
@@ -154,6 +160,6 @@ def _descend(
             push = step * signs[row] * inverse_length[row]
             for at in range(starts[row], starts[row + 1]):
                 coef[columns[at]] += push * squares[columns[at]]
-        if worst < TOLERANCE:
+        if worst < TOLERANCE and is_full:
             break
     return intercept

@@ -30,8 +30,10 @@ def assess(
     Recipients with different choices share one copy of the message, so the mildest stands.
     """
 
-    def lowest(vertices: Iterable[Vertex]) -> tuple[float, Vertex]:
-        scored = [(model.score(document, vertex) + points, vertex) for vertex in vertices]
+    def lowest(vertices: Iterable[Vertex], to_reject: bool = False) -> tuple[float, Vertex]:
+        scored = [
+            (model.score(document, vertex, to_reject) + points, vertex) for vertex in vertices
+        ]
         if any(math.isnan(score) for score, _ in scored):
             raise ArithmeticError("the model's score is not a number")
         return min(scored, key=lambda each: each[0])
@@ -41,4 +43,6 @@ def assess(
     score, vertex = lowest(choice.tag for choice in distinct)
     rejecting = [choice.reject for choice in distinct if choice.reject is not None]
     may_reject = score >= REQUIRED and len(rejecting) == len(distinct)
-    return Assessment(score, vertex, may_reject and lowest(rejecting)[0] >= REQUIRED)
+    return Assessment(
+        score, vertex, may_reject and lowest(rejecting, to_reject=True)[0] >= REQUIRED
+    )

@@ -15,6 +15,7 @@ import numpy as np
 
 from ubefilter.config.costs import Costs
 from ubefilter.errors import UbefilterError
+from ubefilter.features.formats import SCHEMAS
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.files import write_atomically
 from ubefilter.model.adjustment import Adjustment
@@ -46,6 +47,8 @@ class _Manifest(_Version, omit_defaults=True):
     hull: list[dict[str, Any]]
     scorers: list[dict[str, Any]]
     adjustment: dict[str, Any] | None = None
+    schema: int = 1
+    """A quick run may add an adjustment, which needs format 2, to a model of schema 1."""
 
 
 def save_model(model: Model, path: Path) -> Model:
@@ -85,20 +88,29 @@ def encode_model(model: Model) -> bytes:
 
     def encode(folder: str, scorer: Scorer) -> dict[str, Any]:
         values: dict[str, Any] = {"kind": scorer.kind}
-        for name in _field_types(type(scorer)):
-            if isinstance(value := getattr(scorer, name), np.ndarray):
+        for field in dataclasses.fields(scorer):  # type: ignore[arg-type]
+            if isinstance(value := getattr(scorer, field.name), np.ndarray):
                 np.save(stream := io.BytesIO(), value, allow_pickle=False)
-                arrays[f"{folder}/{name}.npy"] = stream.getvalue()
-            else:
-                values[name] = value
+                arrays[f"{folder}/{field.name}.npy"] = stream.getvalue()
+            elif isinstance(value, Scorer):
+                values[field.name] = encode(f"{folder}/{field.name}", value)
+            elif value != field.default:
+                values[field.name] = value
         return values
 
     scorers = [encode(str(number), scorer) for number, scorer in enumerate(model.scorers)]
     adjustment = model.adjustment and encode(Adjustment.kind, model.adjustment)
     hull = [dataclasses.asdict(vertex) for vertex in model.hull]
-    version = FORMAT_VERSION if adjustment else 1
+    version = FORMAT_VERSION if adjustment else model.schema.version
     manifest = _Manifest(
-        version, model.features, model.costs, model.provenance, hull, scorers, adjustment
+        version,
+        model.features,
+        model.costs,
+        model.provenance,
+        hull,
+        scorers,
+        adjustment,
+        model.schema.version,
     )
     members = {MANIFEST: msgspec.json.format(msgspec.json.encode(manifest), indent=1), **arrays}
     with zipfile.ZipFile(output := io.BytesIO(), "w") as archive:
@@ -132,6 +144,8 @@ def _decode(content: bytes) -> Model:
     hull = tuple(map(_decode_vertex, manifest.hull))
     require(hull and hull[-1].slope_min == 0, "hull")
     require(all(0 <= vertex.scorer < len(scorers) for vertex in hull), "scorer numbers")
+    hashed = [each for each in scorers if isinstance(each, GramScorer)]
+    require(all(each.schema == manifest.schema for each in hashed), "schemas")
     return Model(
         manifest.features,
         hull,
@@ -141,6 +155,7 @@ def _decode(content: bytes) -> Model:
         model_id(content),
         adjustment=adjustment,
         format_version=version,
+        schema=SCHEMAS[manifest.schema],
     )
 
 
@@ -154,14 +169,13 @@ def _decode_scorer(
     archive: zipfile.ZipFile, folder: str, kind: type[_Kind], values: dict[str, Any]
 ) -> _Kind:
     fields: dict[str, Any] = {}
-    for name, field_type in _field_types(kind).items():
-        if name in values:
-            fields[name] = msgspec.convert(values[name], field_type)
-        else:
-            stream = io.BytesIO(archive.read(f"{folder}/{name}.npy"))
+    for field in dataclasses.fields(kind):  # type: ignore[arg-type]
+        name, path = field.name, f"{folder}/{field.name}"
+        if name in values and field.metadata.get("nested"):
+            fields[name] = _decode_scorer(archive, path, kind, values[name])
+        elif name in values:
+            fields[name] = msgspec.convert(values[name], field.type)
+        elif field.default is dataclasses.MISSING:
+            stream = io.BytesIO(archive.read(f"{path}.npy"))
             fields[name] = np.lib.format.read_array(stream, allow_pickle=False)
     return kind(**fields)
-
-
-def _field_types(kind: Any) -> dict[str, Any]:
-    return {field.name: field.type for field in dataclasses.fields(kind)}

@@ -11,7 +11,8 @@ ACTIVE = "active.model"
 
 
 def starter_path() -> Path:
-    return shipped("models") / "starter.model"
+    """$UBEFILTER_STARTER names another, such as one that has not seen the mail of a benchmark."""
+    return Path(os.environ.get("UBEFILTER_STARTER") or shipped("models") / "starter.model")
 
 
 def model_path(config: Config) -> Path:

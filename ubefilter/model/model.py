@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 from ubefilter.config.costs import Costs
 from ubefilter.config.limits import Limits
 from ubefilter.features.document import Document
+from ubefilter.features.formats import NEWEST
+from ubefilter.features.schema import Schema
 from ubefilter.features.settings import FeatureSettings
-from ubefilter.message.mail import Mail
+from ubefilter.message.mail import Envelope, Mail
 from ubefilter.model.adjustment import Adjustment
 from ubefilter.model.choice import Choice, Vertex, choose, overlay
-from ubefilter.model.explanation import Explanation
+from ubefilter.model.explanation import CORRECTIONS, RULES, Explanation
 from ubefilter.model.scorer import Features, Scorer
 
 REQUIRED = 5.0
@@ -19,6 +21,7 @@ REQUIRED = 5.0
 
 _NO_COSTS = Costs()
 _DEFAULT_LIMITS = Limits()
+_NO_ENVELOPE = Envelope()
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +84,7 @@ class Model:
     """What quick runs have learnt since the scorers were trained."""
     format_version: int | None = None
     """That of the file that it was loaded from."""
+    schema: Schema = NEWEST
 
     @property
     def is_starter(self) -> bool:
@@ -99,8 +103,10 @@ class Model:
         if self.adjustment is not None:
             self.adjustment.prepare()
 
-    def read(self, raw: bytes, limits: Limits = _DEFAULT_LIMITS) -> Document:
-        return Document(Mail(raw), self.features, limits)
+    def read(
+        self, raw: bytes, limits: Limits = _DEFAULT_LIMITS, envelope: Envelope = _NO_ENVELOPE
+    ) -> Document:
+        return Document(Mail(raw, envelope), self.features, limits, self.schema)
 
     def margin(self, document: Features, vertex: Vertex) -> float:
         """The points by which the vertex's own scorer passes its threshold."""
@@ -120,8 +126,12 @@ class Model:
             return REQUIRED * (1 + _squash(margin))
         return REQUIRED + margin
 
-    def explain(self, document: Document, vertex: Vertex) -> Explanation:
-        return self.scorers[vertex.scorer].explain(document).scaled(vertex.scale)
+    def explain(self, document: Document, vertex: Vertex, points: float = 0.0) -> Explanation:
+        """`points` are those that the site's rules added."""
+        score = self.score(document, vertex) + points
+        adjusted = self.adjustment.score(document) if self.adjustment else 0.0
+        found = self.scorers[vertex.scorer].explain(document).scaled(vertex.scale)
+        return found.completed(score, score >= REQUIRED, {CORRECTIONS: adjusted, RULES: points})
 
 
 def _squash(margin: float) -> float:

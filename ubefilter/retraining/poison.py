@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ubefilter.features.grams import BOUNDS, VIEWS
+from ubefilter.features.formats import NEWEST
 from ubefilter.learners.base import Flags, Floats, Indices
 from ubefilter.learners.ngram_svm import NgramSVM
 from ubefilter.mailboxes.tally import printable
@@ -28,7 +28,7 @@ PROBE_FOLDS = 3
 PROBE_ROWS = 2500
 """The most messages of a class that one fit learns from."""
 
-_WORDS = [view.name for view in VIEWS].index("words")
+_WORDS = NEWEST.numbers["words"]
 _KINDS = {False: "good mail", True: "spam"}
 _ADVICE = "Mend the folders, or undo the corrections with `ubefilter learn --forget`."
 
@@ -116,7 +116,7 @@ def _estimate(
 
 def _scores(vectors: Vectors, may_learn: Flags, probe: _Probe) -> Floats:
     # Words alone: by its headers, one user's inbox dumped in Junk would pass for a kind of spam.
-    words, is_spam = vectors.slots[:, BOUNDS[_WORDS] : BOUNDS[_WORDS + 1]], vectors.is_spam
+    words, is_spam = vectors.slots[:, slice(*NEWEST.bounds[_WORDS : _WORDS + 2])], vectors.is_spam
     order = np.random.default_rng(0).permutation(len(is_spam))
     order = order[np.lexsort((may_learn[order], is_spam[order]))]
     scores = np.empty(len(is_spam))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ubefilter.features.grams import BOUNDS
+from ubefilter.features.formats import NEWEST
 from ubefilter.learners.base import Indices, Matrix
 
 BINS = 64
@@ -33,7 +33,7 @@ def find_campaigns(slots: Matrix) -> Indices:
 
 def _sketches(slots: Matrix) -> Indices:
     """Slots are hashes in order, so the first in each bin is a MinHash (Li et al., 2012)."""
-    edges = np.linspace(0, BOUNDS[1], BINS + 1).astype(slots.indices.dtype)
+    edges = np.linspace(0, NEWEST.bounds[1], BINS + 1).astype(slots.indices.dtype)
     sketches = np.full((slots.shape[0], BINS), -1)
     for row in range(slots.shape[0]):
         own = slots.indices[slots.indptr[row] : slots.indptr[row + 1]]

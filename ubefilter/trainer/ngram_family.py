@@ -1,28 +1,39 @@
 """Our own candidates: blends of linear SVMs, two on each view of the hashed vector."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import get_args
 
 import numpy as np
 
-from ubefilter.features.grams import BOUNDS, VIEWS, WIDTH
-from ubefilter.learners.base import Floats, Indices, Matrix
-from ubefilter.learners.ngram_svm import NgramSVM, Scaling
-from ubefilter.model.gram_scorer import GramScorer
+from ubefilter.features.formats import NEWEST
+from ubefilter.learners.base import Floats, Indices
+from ubefilter.learners.ngram_svm import NgramSVM
+from ubefilter.model.gram_scorer import GramScorer, Guard
 from ubefilter.model.model import Variant
 from ubefilter.trainer.corpus import Vectors
 from ubefilter.trainer.family import Fit
-from ubefilter.trainer.recipe import Blend, Recipe
+from ubefilter.trainer.general import GeneralKnowledge, load_general_knowledge, score_rows
+from ubefilter.trainer.recipe import Blend, Ngram, Recipe
 
-SCALINGS: tuple[Scaling, ...] = get_args(Scaling)
+GUARD_GAIN = 2.2
+PASSAGE_SHARE = 0.3
+"""The part of the body's share that the guarded score gives to the highest passage."""
+
+_WORDS = NEWEST.numbers["words"]
+_IS_BODY = np.array([view.origin == "body" for view in NEWEST.views])
 
 
 @dataclass(frozen=True, slots=True)
 class NgramFamily:
     recipe: Recipe
     is_graded: bool = True
+    general: GeneralKnowledge | None = field(init=False)
+    """Loaded here, since a worker on another machine may have another starter."""
+
+    def __post_init__(self) -> None:
+        is_needed = any(blend.general for blend in self.recipe.ngram.blends)
+        object.__setattr__(self, "general", load_general_knowledge() if is_needed else None)
 
     @property
     def variants(self) -> list[Variant]:
@@ -37,49 +48,60 @@ class NgramFamily:
     def fit(
         self, vectors: Vectors, train: Indices, scored: Indices, variants: Sequence[Variant]
     ) -> Iterator[Fit]:
-        shares = np.array([self._blend(variant).shares for variant in variants])
-        members = {
-            view: self._fit_view(vectors, train, view)
-            for view in np.flatnonzero(shares.any(axis=0)).tolist()
-        }
-        for variant, own in zip(variants, shares, strict=True):
-            scorer = _export(members, own / own.sum() / len(SCALINGS), self.recipe.ngram.max_slots)
-            # Scored as it will be served, rounding included. A copy keeps the table out of export.
-            scores = _score(replace(scorer), vectors.slots, scored)
-            yield Fit((variant,), scores, partial(replace, scorer))
+        blends = [self._blend(variant) for variant in variants]
+        used = np.flatnonzero(np.any([blend.shares for blend in blends], axis=0)).tolist()
+        members = {view: self._fit_view(vectors, train, view) for view in used}
+        own = {}
+        for shares in dict.fromkeys(blend.shares for blend in blends):
+            scorer = _export(members, np.array(shares) / sum(shares), self.recipe.ngram)
+            own[shares] = scorer, score_rows(scorer, vectors, scored)
+        for variant, blend in zip(variants, blends, strict=True):
+            scorer, scores = own[blend.shares]
+            if blend.general and self.general:
+                scorer = replace(scorer, general=self.general.scorer, general_share=blend.general)
+                scores = scores + blend.general * self.general.scores(vectors, scored)
+            higher = np.maximum(scores[:, 0], scores[:, 1] - self.recipe.ngram.handicap)
+            yield Fit((variant,), higher, partial(replace, scorer))
 
     def _fit_view(self, vectors: Vectors, train: Indices, view: int) -> list[NgramSVM]:
-        cells = vectors.slots[:, BOUNDS[view] : BOUNDS[view + 1]][train]
-        settings, has_intercept = self.recipe.ngram, not VIEWS[view].accuses_only
-        options = (settings.c, settings.smoothing, has_intercept, self.recipe.seed, settings.floor)
-        return [NgramSVM(each, *options).fit(cells, vectors.is_spam[train]) for each in SCALINGS]
+        """No SVM has an intercept, so that what is missing or wholly new counts neither way."""
+        cells = vectors.slots[:, NEWEST.bounds[view] : NEWEST.bounds[view + 1]][train]
+        weights = vectors.weights[train] * (np.diff(cells.indptr) > 0)
+        if not weights.any():
+            return []
+        settings, labels = self.recipe.ngram, vectors.is_spam[train]
+        options = (settings.c, settings.smoothing, False, self.recipe.seed, settings.floor)
+        return [NgramSVM(each, *options).fit(cells, labels, weights) for each in settings.scalings]
 
 
-def _export(members: dict[int, list[NgramSVM]], shares: Floats, limit: int | None) -> GramScorer:
-    table = np.zeros((WIDTH, 2 * len(SCALINGS)), dtype=np.float16)
-    unknown = np.zeros((len(VIEWS), table.shape[1]), dtype=np.float16)
-    counts = np.zeros(WIDTH)
-    floors = np.zeros((len(VIEWS), len(SCALINGS)))
-    intercept = 0.0
+def _export(members: dict[int, list[NgramSVM]], shares: Floats, settings: Ngram) -> GramScorer:
+    views, count = NEWEST.views, len(settings.scalings)
+    table = np.zeros((NEWEST.width, 2 * count), dtype=np.float16)
+    unknown = np.zeros((len(views), 2 * count), dtype=np.float16)
+    counts = np.zeros(NEWEST.width)
+    floors = np.zeros((len(views), count))
     for view in np.flatnonzero(shares).tolist():
-        span = slice(BOUNDS[view], BOUNDS[view + 1])
+        span = slice(NEWEST.bounds[view], NEWEST.bounds[view + 1])
         for number, member in enumerate(members[view]):
-            # A view that can't even fit its training mail, as when headers were lost, is noise.
-            share = shares[view] * (1 if VIEWS[view].accuses_only else member.explained_**2)
+            # A view that can't even fit its training mail is noise.
+            trust = 1 if views[view].origin == "hidden" else member.explained_**2
+            share = shares[view] / count * trust
             table[span, 2 * number] = share * member.coef_
             table[span, 2 * number + 1] = member.squares_
             counts[span] = member.counts_
             unknown[view, 2 * number + 1] = member.squares_[member.counts_.argmin()]
             floors[view, number] = member.floor_
-            intercept += share * member.intercept_
-    if limit is not None:
-        counts[np.argsort(-counts, kind="stable")[limit:]] = 0
+    if settings.max_slots is not None:
+        counts[np.argsort(-counts, kind="stable")[settings.max_slots :]] = 0
     known, plain_floors = counts > 0, tuple(map(tuple, floors.tolist()))
-    return GramScorer(np.packbits(known), table[known], unknown, plain_floors, float(intercept))
+    guard = _guard(shares, settings)
+    return GramScorer(
+        np.packbits(known), table[known], unknown, plain_floors, 0.0, NEWEST.version, guard
+    )
 
 
-def _score(scorer: GramScorer, slots: Matrix, rows: Indices) -> Floats:
-    scorer.prepare()
-    columns, starts = np.asarray(slots.indices), np.asarray(slots.indptr)
-    own = (columns[starts[row] : starts[row + 1]].astype(np.uint32) for row in rows)
-    return np.array([scorer.score_slots(each) for each in own])
+def _guard(shares: Floats, settings: Ngram) -> Guard:
+    # The weights that a passage is scored with already include this share.
+    included = shares[_WORDS] / len(settings.scalings)
+    passage = PASSAGE_SHARE * shares[_IS_BODY].sum() / included if included else 0
+    return Guard(GUARD_GAIN, GUARD_GAIN * float(passage), settings.handicap)

@@ -1,14 +1,16 @@
 """A recipe: which candidates to compare, on which features, and how to validate them."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from ubefilter.config.costs import Costs
 from ubefilter.config.section import Section, read_toml
-from ubefilter.features.grams import VIEWS
+from ubefilter.features.formats import NEWEST
 from ubefilter.features.settings import FeatureSettings
+from ubefilter.learners.ngram_svm import Scaling
 from ubefilter.learners.ratios import COST_RATIOS
 
 Family = Literal["ngram", "c45", "naive-bayes", "part", "svm", "rocchio", "ga-svm"]
@@ -38,14 +40,32 @@ class Blend(Section, frozen=True):
     headers: Share = 0
     form: Share = 0
     hidden: Share = 0
+    subject: Share = 0
+    links: Share = 0
+    general: Share = 0
+    """How much the starter's score counts, where the sum of the views counts 1."""
 
     def __post_init__(self) -> None:
         if not any(self.shares):
             raise ValueError("a blend needs at least one view with a share above 0")
 
     @property
-    def shares(self) -> list[float]:
-        return [getattr(self, view.name) for view in VIEWS]
+    def shares(self) -> tuple[float, ...]:
+        return tuple(getattr(self, view.name) for view in NEWEST.views)
+
+
+_SITE_BLEND = Blend(
+    "NG",
+    "the n-gram model",
+    grams=1,
+    words=1,
+    opening=0.5,
+    links=0.4,
+    subject=0.4,
+    headers=0.75,
+    form=1.5,
+    hidden=0.25,
+)
 
 
 class Ngram(Section, frozen=True):
@@ -54,19 +74,17 @@ class Ngram(Section, frozen=True):
     smoothing: Positive = 0.5
     floor: Annotated[float, Meta(ge=0, le=10)] = 0.0
     """Makes a message with less than this share of the usual text count for less."""
+    handicap: Annotated[float, Meta(ge=0, le=100)] = 0.3
+    """Is taken off the guarded score. Less resists padding better, and ranks other mail worse."""
     max_slots: Annotated[int, Meta(ge=1000)] | None = None
     """Keep weights for only this many of the commonest features, for a smaller file."""
+    scalings: Annotated[tuple[Scaling, ...], Meta(min_length=1, max_length=2)] = get_args(Scaling)
+    """Each view has one SVM for each."""
     blends: tuple[Blend, ...] = (
-        Blend(
-            "NG",
-            "the n-gram model",
-            grams=1,
-            words=1,
-            opening=0.5,
-            headers=1.25,
-            form=1,
-            hidden=0.25,
+        replace(
+            _SITE_BLEND, code="NGS", title="the n-gram model with general knowledge", general=0.5
         ),
+        _SITE_BLEND,
     )
 
     def __post_init__(self) -> None:
