@@ -51,6 +51,7 @@ def test_a_pattern_that_matches_nothing_suggests_the_layout_that_is_there(
 
 def test_retraining_may_wait_for_the_first_junk_folder_but_not_for_a_mistyped_path(tmp_path):
     maildir(tmp_path / "ann/Maildir", [])
+    (tmp_path / "ann/junk").mkdir()
     assert LabelledPaths([], [tmp_path / "*/Maildir/.Junk"], await_junk=True).notes
     for mistyped in ("*/Mialdir/.Junk", "*/Maildir/.Jnuk"):
         with pytest.raises(UbefilterError, match="No such file"):

@@ -31,3 +31,8 @@ def test_a_maildir_and_its_folders_belong_to_the_user_in_its_path(tmp_path, root
 )
 def test_other_mailboxes_belong_to_a_user_only_if_the_path_tells(path, pattern, owner):
     assert owner_of(path, Path(pattern)) == owner
+
+
+def test_folders_beside_the_inbox_belong_to_its_user(tmp_path):
+    maildir(tmp_path / "alice/INBOX", [])
+    assert owner_of(str(maildir(tmp_path / "alice/Work", [])), tmp_path) == "alice"

@@ -24,6 +24,7 @@ class Letter:
     owner: str = ""
     sender: int = 0
     is_deliberate: bool = False
+    is_by_verdict: bool = False
 
     @property
     def identity(self):
@@ -57,6 +58,13 @@ def test_past_the_cap_the_oldest_go_but_never_before_what_people_filed(is_dated)
         Letter(n, (300 - n) * 10 if is_dated else None, False, "", 0, n < 5) for n in range(300)
     ]
     assert chosen(letters, max_ham=50) == letters[:5] + letters[-45:]
+
+
+def test_no_kind_of_label_pushes_out_all_of_another():
+    letters = [Letter(n, 900, is_deliberate=True) for n in range(200)]
+    letters += [Letter(n, 500) for n in range(200, 400)]
+    letters += [Letter(n, 1, is_by_verdict=True) for n in range(400, 600)]
+    assert Counter(e.age for e in chosen(letters, max_ham=100)) == {900: 50, 500: 25, 1: 25}
 
 
 def test_a_busy_site_is_sampled_over_months_and_alike_from_night_to_night():

@@ -56,6 +56,7 @@ class _Met(msgspec.Struct, gc=False):
     sender: int
     source: str
     is_deliberate: bool = False
+    is_by_verdict: bool = False
 
 
 class LabelledMail:

@@ -119,9 +119,11 @@ class LabelledPaths:
                 self._named[real, named.is_spam] = NamedPath(sibling, named.is_spam, named.pattern)
 
     def _missing(self, pattern: Path, is_spam: bool, await_junk: bool) -> None:
-        layouts = _layouts(pattern, is_spam, self.names)
+        is_message = is_named_as_message(str(pattern))
+        layouts = [] if is_message else _layouts(pattern, is_spam, self.names)
         is_junk = is_spam and Role.JUNK in self.names.roles(pattern.name)
-        if await_junk and is_junk and not layouts and _matches(pattern.parent):
+        is_elsewhere = layouts and not any(map(_matches, self.patterns[True]))
+        if await_junk and is_junk and not is_elsewhere and _matches(pattern.parent):
             self.notes.append(f"spam: there is no {printable(str(pattern))} yet")
             return
         problem = f"cannot read the {LABELS[is_spam]} in {pattern}: No such file or directory."
@@ -174,12 +176,18 @@ def _layouts(pattern: Path, is_spam: bool, names: FolderNames) -> list[str]:
         children = [child for folder in level for child in _children(folder)]
         if is_spam:
             hits = {each for each in children if Role.JUNK in names.roles(each.name)}
+            if pattern.name.startswith("."):
+                # Among Maildirs, somebody's plain folder called junk is something else.
+                hits = set(filter(_is_maildir, hits))
         else:
-            hits = {each for each in children if os.path.isdir(each / "cur")}  # noqa: PTH112
-            hits = {each for each in hits if not os.path.isdir(each.parent / "cur")}  # noqa: PTH112
+            hits = {each for each in children if _is_maildir(each) and not _is_maildir(each.parent)}
         found += sorted(each.relative_to(base).parts for each in hits)
         level = [each for each in children if each not in hits][:_SEARCH_WIDTH]
     return _generalised(base, found, "*" in str(pattern), is_spam)
+
+
+def _is_maildir(folder: Path) -> bool:
+    return os.path.isdir(folder / "cur")  # noqa: PTH112
 
 
 def _children(folder: Path) -> list[Path]:

@@ -1,6 +1,7 @@
 """Whose a mailbox is, as far as its path tells, and how users' names are compared."""
 
 import os
+import re
 from pathlib import Path
 
 from ubefilter.config.patterns import split_address
@@ -8,6 +9,7 @@ from ubefilter.config.patterns import split_address
 # What a home's mail folder is called. None of these is a person's name.
 _MAIL_FOLDERS = frozenset({"maildir", ".maildir", "mail", "mails", "mdbox", "sdbox", "dbox"})
 _NOT_USERS = _MAIL_FOLDERS | {"inbox", "ham", "spam", "junk", ".junk"}
+_DOMAIN = re.compile(r"[^.].*\.[a-z]{2,8}")
 _SPOOLS = frozenset({"/", "var", "spool", "srv"})
 
 
@@ -34,12 +36,16 @@ def owner_of(path: str, pattern: Path) -> str:
         return ""
     # Virtual users lie in DOMAIN/USER.
     domain = parts[at - 1]
-    is_virtual = "@" not in parts[at] and "." in domain[1:] and domain.rpartition(".")[2].isalpha()
+    is_virtual = "@" not in parts[at] and _DOMAIN.fullmatch(domain)
     return user_name(f"{parts[at]}@{domain}" if is_virtual else parts[at])
 
 
 def _maildir_root(parts: tuple[str, ...]) -> int:
-    return next((at for at in range(len(parts)) if Path(*parts[: at + 1], "cur").is_dir()), 0)
+    """Dovecot may keep the inbox in a subfolder, beside the others."""
+    for at in range(1, len(parts)):
+        if any(Path(*parts[: at + 1], inbox).is_dir() for inbox in ("cur", "INBOX/cur")):
+            return at
+    return 0
 
 
 def _beside_mail_folder(parts: tuple[str, ...]) -> int:

@@ -33,7 +33,11 @@ class Candidate(Protocol):
     def sender(self) -> int: ...
     @property
     def is_deliberate(self) -> bool:
-        """A person gave it this label, so it is the last to be left out."""
+        """A person gave this very message its label."""
+
+    @property
+    def is_by_verdict(self) -> bool:
+        """It only lies where ubefilter put it."""
 
 
 C = TypeVar("C", bound=Candidate)
@@ -70,18 +74,14 @@ def select(
         # Later in its folder is the best guess at newer, for mail without a date.
         own = [each for each in reversed(candidates) if each.is_spam == is_spam]
         own.sort(key=lambda each: -(each.arrived or 0))
-        deliberate = [each for each in own if each.is_deliberate]
-        others = [each for each in own if not each.is_deliberate]
-        timely = [each for each in others if is_since(each.arrived, earliest)]
-        taken, swamping = _thin(timely, max(cap - len(deliberate), 0), newest)
-        taken += deliberate[:cap]
+        timely = [each for each in own if each.is_deliberate or is_since(each.arrived, earliest)]
+        taken, swamping = _within_cap(timely, cap, newest)
         wanted.update(each.identity for each in taken)
-        over = len(timely) + len(deliberate) - swamping - len(taken)
-        selection.is_sample |= bool(swamping or over)
+        selection.is_sample |= len(taken) < len(timely)
         for count, reason in (
-            (len(others) - len(timely), f"older than since = {settings.since}"),
+            (len(own) - len(timely), f"older than since = {settings.since}"),
             (swamping, "so that no one sender or mailbox swamps the rest"),
-            (over, f"over max_{label} = {cap}"),
+            (len(timely) - swamping - len(taken), f"over max_{label} = {cap}"),
         ):
             if count:
                 selection.notes.append(f"left out, {reason}: {count:,} {label}")
@@ -103,6 +103,22 @@ def spam_rate(times: Sequence[float | None], is_spam: Sequence[bool]) -> float |
     if period := common_period(times, labels):
         labels = labels[period.holds(times)]
     return float(labels.mean()) if labels.any() and not labels.all() else None
+
+
+def _within_cap(newest_first: list[C], cap: int, newest: float) -> tuple[list[C], int]:
+    """Surer labels are served first, but leave half of the room to the less sure if they need it.
+
+    Otherwise a busy month of our own verdicts would push out all the mail that people sorted.
+    """
+    deliberate = [each for each in newest_first if each.is_deliberate]
+    others = [each for each in newest_first if not each.is_deliberate]
+    taken = deliberate[: max(cap - len(others), cap // 2)]
+    room = cap - len(taken)
+    by_verdict = [each for each in others if each.is_by_verdict]
+    by_folder = [each for each in others if not each.is_by_verdict]
+    sure, swamping = _thin(by_folder, max(room - len(by_verdict), room // 2), newest)
+    unsure, more_swamping = _thin(by_verdict, room - len(sure), newest)
+    return taken + sure + unsure, swamping + more_swamping
 
 
 def _thin(newest_first: list[C], cap: int, newest: float) -> tuple[list[C], int]:

@@ -60,6 +60,10 @@ class Record(msgspec.Struct, frozen=True, array_like=True, gc=False):
     def is_deliberate(self) -> bool:
         return self.origin <= Origin.FILED
 
+    @property
+    def is_by_verdict(self) -> bool:
+        return self.origin >= Origin.FLAGGED
+
 
 _SELECT = (
     "SELECT identity, is_spam, origin, arrived, owner, sender, is_reply, changed, is_gone, id"
