@@ -7,10 +7,10 @@ A file is named `UUID.LABEL.HOW`, and holds the user's name on a line, then the 
 of change is that of the correction. The Sieve hook writes these too, without starting Python.
 """
 
-import logging
 import os
 import re
 import stat
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -38,8 +38,6 @@ _NAME = re.compile(r"[0-9a-f-]{32,36}\.(spam|ham|forget)\.(copy|append)")
 _FORMAT_1_NAME = re.compile(r"[0-9]{20}\.[0-9a-f]{32}\.(spam|ham|forget)")
 _MAX_FILE_BYTES = MAX_MESSAGE_BYTES + 4096
 _ABANDONED_SECONDS = 24 * 3600
-
-log = logging.getLogger(__name__)
 
 
 def hand_in(folder: Path, change: Change) -> None:
@@ -110,7 +108,7 @@ def _changes(folder: int, done: list[str]) -> Iterator[Change]:
             if change := _change(name, _read(folder, name), min(nanoseconds / 1e9, time.time())):
                 yield change
         except (FileNotFoundError, PermissionError, UbefilterError):
-            log.warning("discarding %a from the drop folder: ubefilter did not write it", name)
+            print(f"warning: discarding {name!a}, which is no correction", file=sys.stderr)
 
 
 def _change(name: str, content: bytes, when: float) -> Change | None:
