@@ -6,8 +6,11 @@ from tests.support.mail import ham, spam
 from tests.support.mailboxes import maildir, put
 from tests.support.memory import Spool
 from tests.support.retraining import SIZE, Site, campaign, stamped
+from ubefilter.features.document import Document
+from ubefilter.features.formats import SCHEMAS
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.mailboxes.identity import identity
+from ubefilter.message.mail import Mail
 from ubefilter.retraining.site_mail import SiteMail, open_mail
 from ubefilter.senders.history import History
 from ubefilter.state.keyed_tables import LiveTable
@@ -168,3 +171,15 @@ def test_the_daemons_learn_of_sent_mail_even_after_it_is_deleted_or_the_secret_i
     assert is_correspondent()
     sent.unlink()
     assert is_correspondent()
+
+
+def test_each_schema_gets_the_vector_that_parsing_afresh_would_give(spool):
+    spool.put(ham(1))
+    settings, limits = FeatureSettings(), spool.config.limits
+    with open_mail(spool.config) as mail:
+        mail.refresh()
+        for schema in [*SCHEMAS.values()] * 2:
+            [(_, cached)] = mail.vectors(mail.choose(), settings, schema)
+            assert (
+                cached.encode() == Document(Mail(ham(1)), settings, limits, schema).vector.encode()
+            )

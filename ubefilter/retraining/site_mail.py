@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ubefilter.config.site import Config
 from ubefilter.errors import UbefilterError
+from ubefilter.features.formats import NEWEST
+from ubefilter.features.schema import Schema
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.features.vector import Vector
 from ubefilter.mailboxes import selection
@@ -184,10 +186,10 @@ class RememberedMail:
         return records.with_disputes(self._database, chosen.chosen)
 
     def vectors(
-        self, wanted: Sequence[Record], features: FeatureSettings
+        self, wanted: Sequence[Record], features: FeatureSettings, schema: Schema = NEWEST
     ) -> Iterator[tuple[Record, Vector]]:
         """In their order, but without good mail that was deleted before it could be parsed."""
-        return ((record, vector) for record, _, vector in self._parsed(wanted, features))
+        return ((record, vector) for record, _, vector in self._parsed(wanted, features, schema))
 
     def rows(
         self,
@@ -195,10 +197,10 @@ class RememberedMail:
         features: FeatureSettings,
         weight: Callable[[Record], float] = lambda _: 1.0,
     ) -> Iterator["Row"]:
-        """The same, for `build_corpus`."""
+        """The same in the newest schema, for `build_corpus`."""
         from ubefilter.trainer.corpus import Entry, Row
 
-        for record, subject, vector in self._parsed(wanted, features):
+        for record, subject, vector in self._parsed(wanted, features, NEWEST):
             is_corrected = record.origin is Origin.CORRECTION
             entry = Entry(
                 self.source(record), subject, record.identity, record.arrived, is_corrected
@@ -223,10 +225,10 @@ class RememberedMail:
         return summary_lines(self._database, self._paths, self._tally) + self._notes
 
     def _parsed(
-        self, wanted: Sequence[Record], features: FeatureSettings
+        self, wanted: Sequence[Record], features: FeatureSettings, schema: Schema
     ) -> Iterator[tuple[Record, str, Vector]]:
         by_identity = {each.identity: each for each in wanted}
-        cache = contents.VectorCache(self._database, features, self._config.limits)
+        cache = contents.VectorCache(self._database, features, self._config.limits, schema)
         for identity, subject, vector in cache.read(
             list(by_identity),
             self._run,

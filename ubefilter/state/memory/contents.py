@@ -17,6 +17,8 @@ from ubefilter.batches import in_batches
 from ubefilter.config.limits import Limits
 from ubefilter.errors import UbefilterError
 from ubefilter.features.document import Document
+from ubefilter.features.formats import SCHEMAS
+from ubefilter.features.schema import Schema
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.features.vector import Vector, cache_key
 from ubefilter.mailboxes.folders import list_folder
@@ -119,12 +121,13 @@ class VectorCache:
     database: Database
     features: FeatureSettings
     limits: Limits
+    schema: Schema
 
     def read(
         self, identities: list[bytes], run: Run, progress: Callable[[int, int], object]
     ) -> Iterator[tuple[bytes, str, Vector]]:
         """The identity, subject and vector of each that can still be read, in their order."""
-        schema = cache_key(self.features, self.limits)
+        schema = cache_key(self.features, self.limits, self.schema)
         where = "FROM vectors WHERE identity = ? AND schema = ?"
         missing = [
             key for key in identities if not self.database.number(f"SELECT 1 {where}", key, schema)
@@ -143,11 +146,11 @@ class VectorCache:
         self, missing: list[bytes], schema: str, run: Run, progress: Callable[[int, int], object]
     ) -> None:
         batches = in_batches(texts(self.database, missing), BATCH_BYTES, BATCH_MESSAGES)
-        done = 0
-        while tasks := [(b, self.features, self.limits) for b in islice(batches, BATCHES_AT_ONCE)]:
+        settings, done = (self.features, self.limits, self.schema.version), 0
+        while tasks := [(batch, *settings) for batch in islice(batches, BATCHES_AT_ONCE)]:
             if done:
                 progress(done, len(missing))
-            for parsed in run(_parse, list(tasks)):
+            for parsed in run(_parse, tasks):
                 done += len(parsed)
                 with self.database.transaction():
                     # Not for a message that was forgotten or erased meanwhile.
@@ -159,11 +162,11 @@ class VectorCache:
 
 
 def _parse(
-    batch: list[Text], features: FeatureSettings, limits: Limits
+    batch: list[Text], features: FeatureSettings, limits: Limits, version: int
 ) -> list[tuple[bytes, str, bytes, bytes]]:
     parsed = []
     for key, raw in batch:
-        document = Document(Mail(raw), features, limits)
+        document = Document(Mail(raw), features, limits, SCHEMAS[version])
         subject = document.message.header(b"subject")[:200].encode(errors="replace").decode()
         parsed.append((sketch(document.message), subject, document.vector.encode(), key))
     return parsed
