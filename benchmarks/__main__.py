@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import accuracy, lopsided, padding, promises, scaling, speed, starter
+from benchmarks import accuracy, lopsided, padding, promises, scaling, senders, speed, starter
 from benchmarks.bench import Bench
 from benchmarks.corpora import SITES
 from benchmarks.peers.scores import BOGOFILTER, PEERS
@@ -17,7 +17,7 @@ from benchmarks.tables import remark
 from ubefilter.errors import UbefilterError
 
 DEFAULT_PARTS = ("accuracy", "padding", "speed", "scaling", "starter")
-WITHOUT_PEERS = ("lopsided", "promises")
+WITHOUT_PEERS = ("lopsided", "promises", "senders")
 PARTS = (*DEFAULT_PARTS, *WITHOUT_PEERS)
 
 
@@ -70,6 +70,7 @@ def _run(args: argparse.Namespace, scratch: Path) -> None:
         "starter": lambda: starter.run(bench),
         "lopsided": lambda: lopsided.run(bench),
         "promises": lambda: promises.run(bench),
+        "senders": lambda: senders.run(bench),
     }
     for part in args.parts or DEFAULT_PARTS:
         parts[part]()
