@@ -14,6 +14,7 @@ from pathlib import Path
 
 from benchmarks.bench import Bench
 from benchmarks.sites import Site
+from benchmarks.starter_mail import unseen_starter
 from benchmarks.tables import table
 from ubefilter.config.address import parse_address
 from ubefilter.config.costs import DEFAULT_COST_RATIO
@@ -45,11 +46,16 @@ HOUSEHOLD_HOSTS = tuple(
 
 
 def run(bench: Bench) -> None:
-    starter = load_model(starter_path())
     rows = []
     for site in bench.sites(among=("spamassassin", "household", "lists")):
-        for name, model in (("its own", load_model(bench.model(site).path)), ("starter", starter)):
-            rows.append([site.name, name, *_from_a_correspondent(site, model, bench.scratch)])
+        models = {
+            "its own": bench.model(site).path,
+            "the starter": starter_path(),
+            "a starter without it": unseen_starter(site.name),
+        }
+        for name, path in models.items():
+            counts = _from_a_correspondent(site, load_model(path), bench.scratch)
+            rows.append([site.name, name, *counts])
     table(
         f"The {SAMPLE} lowest-scoring tagged messages, sent by a correspondent",
         ("Site", "Model", "Tagged in all", "Still tagged", "Tagged if forged", "Top 20 tagged"),

@@ -152,3 +152,11 @@ def test_a_users_correction_decides_for_that_recipient_alone(small_model, tmp_pa
     ]
     verdicts = [(line["action"], line["reason"]) for line in lines]
     assert verdicts == [("tag", "correction"), ("accept", "content")]
+
+
+def test_the_lines_of_explain_add_up_to_the_score(checked):
+    shown = ubefilter(*checked, "--explain", "--standing", "reply", stdin=spam(1)).stdout
+    parts = re.findall(r"^ +([+-][\d.]+)  (baseline|sender|headers|links|text)$", shown, re.M)
+    assert len(parts) == 5
+    assert sum(float(each) for each, _ in parts) == pytest.approx(float(shown.split()[1]), abs=0.1)
+    assert "This message was taken for spam mainly because" in shown

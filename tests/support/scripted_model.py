@@ -43,11 +43,11 @@ class ScriptedModel:
     def prepare(self, vertices):
         self.prepared |= {vertex.classifier for vertex in vertices}
 
-    def read(self, raw, limits):
+    def read(self, raw, limits, envelope=None):
         message = parse_message(raw.replace(b"GTUBE", GTUBE.encode()), limits)
         return SimpleNamespace(raw=raw, message=message)
 
-    def score(self, document, vertex):
+    def score(self, document, vertex, to_reject=False):
         assert vertex.classifier in self.prepared
         return float(re.search(rb"score (\S+)", document.raw)[1]) - vertex.threshold
 

@@ -78,7 +78,7 @@ class Account:
 
 
 def explain(judge: Judge, mail: Mail, sender: Sender) -> tuple[Verdict, Account]:
-    document = judge.model.read(mail.raw, judge.config.limits)
+    document = judge.model.read(mail.raw, judge.config.limits, mail.envelope)
     verdict = judge.decide(mail, sender, document=document)
     return verdict, Account(
         verdict,
@@ -86,11 +86,18 @@ def explain(judge: Judge, mail: Mail, sender: Sender) -> tuple[Verdict, Account]
         judge.senders.history.counts[verdict.standing],
         [rule for rule in judge.config.rules if rule.name in verdict.rules],
         judge.point_of(verdict, mail.envelope),
-        judge.model.explain(document, verdict.vertex) if verdict.vertex else None,
+        judge.model.explain(document, verdict.vertex, verdict.points) if verdict.vertex else None,
     )
 
 
 def _content_lines(explanation: Explanation, classifier: str) -> Iterator[str]:
+    yield explanation.sentence
+    if explanation.parts:
+        yield "the score is the sum of:"
+        for name, points in {"baseline": explanation.baseline, **explanation.parts}.items():
+            yield f"{points:+7.2f}  {name}"
+    if explanation.passage:
+        yield f"the passage that counted most: {printable(explanation.passage)}"
     yield f"{classifier}, {_HEADINGS[explanation.kind]}:"
     for each in explanation.evidence:
         mark = (
