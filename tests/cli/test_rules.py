@@ -79,6 +79,13 @@ def test_it_shows_examples_as_plain_text_and_warns_of_harm(config):
     assert "WARNING" in result.stdout
 
 
+def test_a_rule_that_only_accuses_cannot_raise_the_bound_on_missed_spam(config):
+    config.write_text(config.read_text().replace("-500", "500"))
+    (found,) = json_lines("rules", "test", "--config", config)
+    before, after = found["tag"]["without_rules"], found["tag"]["with_rules"]
+    assert after["tp_rate_lower"] == pytest.approx(before["tp_rate_lower"])
+
+
 def test_without_rules_or_without_mail_it_says_what_is_missing(tmp_path):
     assert "no [[rules]]" in only_error(ubefilter("rules", "test"))
     (tmp_path / "draft.toml").write_text(f'state_dir = "state"\n{RULES}')

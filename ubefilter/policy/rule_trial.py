@@ -47,6 +47,8 @@ class Matches:
 class Errors:
     """Of one action in one class of mail, under all the rules together."""
 
+    can_grow: bool = True
+    """Whether any rule pushes this class the wrong way."""
     messages: int = 0
     before: int = 0
     mended: int = 0
@@ -76,7 +78,7 @@ class Errors:
 
     def upper(self, stated_upper: float) -> float:
         """It takes no credit for mended errors."""
-        made = upper_bound(self.made, self.messages - self.before)
+        made = upper_bound(self.made, self.messages - self.before) if self.can_grow else 0.0
         return stated_upper + (1 - stated_upper) * made
 
 
@@ -85,8 +87,8 @@ class Effect:
     """On tagging, or on rejecting."""
 
     stated: Estimate
-    ham: Errors = field(default_factory=Errors)
-    spam: Errors = field(default_factory=Errors)
+    ham: Errors
+    spam: Errors
 
     def add(self, is_spam: bool, was_flagged: bool, is_flagged: bool, by_rule: bool) -> None:
         errors = self.spam if is_spam else self.ham
@@ -108,14 +110,23 @@ def try_rules(model: Model, config: Config, messages: Iterable[LabelledMessage])
     rules, choice = Rules(config.rules), model.choose(config.costs)
     model.prepare(choice.vertices)
     by_name = {rule.name: rule for rule in config.rules}
-    can_reject = choice.reject or any(rule.action == "reject" for rule in config.rules)
+    actions = {rule.action for rule in config.rules}
+    adds, takes = (any(sign * (rule.points or 0) > 0 for rule in config.rules) for sign in (1, -1))
+
+    def effect(stated: Estimate, accuses: bool) -> Effect:
+        return Effect(stated, Errors(accuses), Errors(takes or "accept" in actions))
+
+    rejecting = None
+    if config.policy.reject_action != "tag":
+        if choice.reject:
+            rejecting = effect(choice.reject.estimate, adds or "reject" in actions)
+        elif "reject" in actions:
+            rejecting = effect(_NOTHING_FLAGGED, accuses=True)
     trial = RuleTrial(
         {name: Matches() for name in by_name},
         {name: Matches() for name in by_name},
-        Effect(choice.tag.estimate),
-        Effect(choice.reject.estimate if choice.reject else _NOTHING_FLAGGED)
-        if can_reject and config.policy.reject_action != "tag"
-        else None,
+        effect(choice.tag.estimate, adds or not actions.isdisjoint(("tag", "reject"))),
+        rejecting,
     )
     for message in messages:
         document = model.read(message.raw, config.limits)
