@@ -41,6 +41,8 @@ def listening(address: Address, settings: DaemonSettings) -> Iterator[socket.soc
             listener = _listen_unix(address, settings)
     except OSError as error:
         cause = _IN_USE if error.errno == errno.EADDRINUSE else f"{error.strerror or error}."
+        if error.errno == errno.EACCES and isinstance(address, InetAddress):
+            cause += " Only root may open a port below 1024; name another with --listen."
         raise UbefilterError(f"cannot listen on {address}: {cause}") from error
     with listener:
         listener.setblocking(False)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum, auto
+from functools import partial
 
 from ubefilter.policy.log import log
 
@@ -30,18 +31,18 @@ class Spools:
         self._held: Counter[str | None] = Counter()
 
     @contextmanager
-    def open(self, address: str | None) -> Iterator["Spool"]:
-        """`address` is the client's, or None for the site's own server, which speaks for many."""
-        spool = Spool(self, _client(address))
+    def open(self, address: str | None, is_relay: bool = False) -> Iterator["Spool"]:
+        """A relay is one of the site's own servers, which brings the mail of many clients."""
+        share = max(self._total_bytes // (2 if is_relay else SHARES), self.message_bytes)
+        spool = Spool(self, _client(address), share)
         try:
             yield spool
         finally:
             spool.close()
 
-    def claim(self, client: str | None, size: int) -> bool:
+    def claim(self, client: str | None, share: int, size: int) -> bool:
         """Take room for a client, or give it back if `size` is negative."""
-        share = max(self._total_bytes // (SHARES if client else 2), self.message_bytes)
-        if size > min(self.free_bytes, share - self._held[client]):
+        if size > 0 and size > min(self.free_bytes, share - self._held[client]):
             return False
         self.free_bytes -= size
         self._held[client] += size
@@ -53,19 +54,20 @@ class Spools:
 class Spool:
     """One message. After an `overflow`, it takes the rest and keeps nothing."""
 
-    def __init__(self, room: Spools, client: str | None) -> None:
+    def __init__(self, room: Spools, client: str | None, share: int) -> None:
         self.overflow: Overflow | None = None
         self.size = 0
-        self._room, self._client = room, client
+        self._message_bytes = room.message_bytes
+        self._claim = partial(room.claim, client, share)
         self._claimed = 0
         self._file = tempfile.SpooledTemporaryFile(BLOCK_BYTES)  # noqa: SIM115
 
     def append(self, block: bytes) -> None:
         self.size += len(block)
         more = max(self.size - BLOCK_BYTES, 0) - self._claimed
-        if self.size > self._room.message_bytes:
+        if self.size > self._message_bytes:
             self.overflow = Overflow.TOO_BIG
-        elif self.overflow or (more and not self._room.claim(self._client, more)):
+        elif self.overflow or (more and not self._claim(more)):
             self.overflow = Overflow.NO_ROOM
         else:
             self._claimed += more
@@ -91,7 +93,7 @@ class Spool:
 
     def close(self) -> None:
         if self._claimed:
-            self._room.claim(self._client, -self._claimed)
+            self._claim(-self._claimed)
         self._claimed = 0
         with suppress(OSError):  # a full disk fails the last flush, too
             self._file.close()

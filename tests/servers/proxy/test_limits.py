@@ -85,6 +85,7 @@ def test_silent_and_trickling_clients_are_told_that_they_timed_out(small_model):
         Client(proxy.port) as trickling,
     ):
         trickling.begin()
+        trickling.socket.sendall(b"x" * 1_000_000)  # which must buy it no time
         trickling.socket.settimeout(0.2)
         for _ in range(100):
             try:

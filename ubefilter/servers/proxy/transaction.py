@@ -98,7 +98,8 @@ class Transaction:
         return replies.NO_RECIPIENTS_YET if deferred else replies.NEED_RCPT
 
     def open_spool(self) -> AbstractContextManager[Spool]:
-        return self._shared.spools.open(self._origin.client_address)
+        client = self._origin.client_address
+        return self._shared.spools.open(client or self._origin.address, is_relay=client is None)
 
     async def deliver(self, spool: Spool) -> list[Reply]:
         """One reply for an SMTP client, and one for each recipient for an LMTP client."""

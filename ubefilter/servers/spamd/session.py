@@ -69,9 +69,8 @@ class Session(asyncio.StreamReaderProtocol):
         self._connections.on_close(self)
 
     async def _converse(self) -> None:
-        # A trusted peer is a mail server, which brings the mail of many clients.
-        client = None if self._trusted else self._address
-        with self._shared.spools.open(client) as spool, suppress(ConnectionError, EOFError):
+        opened = self._shared.spools.open(self._address, is_relay=self._trusted)
+        with opened as spool, suppress(ConnectionError, EOFError):
             try:
                 answer = await self._answer(spool)
             except BadRequest as error:
