@@ -35,12 +35,8 @@ def test_the_two_retraining_units_have_one_sandbox():
     )
     differing = {line.partition("=")[0] for line in full ^ quick if not line.startswith("#")}
     assert differing == {
-        "Description",
-        "SyslogIdentifier",
-        "ExecStart",
-        "ExecStartPre",
-        "ExecStopPost",
-        "StartLimitIntervalSec",
+        *("Description", "SyslogIdentifier", "ExecStart", "ExecStartPre", "StartLimitIntervalSec"),
+        *("Nice", "IOSchedulingClass", "IOSchedulingPriority"),
     }
 
 
