@@ -12,11 +12,16 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.support.cli import ubefilter
+from tests.support.dns_server import DnsServer
 from tests.support.mail import GTUBE, ham, spam
 from tests.support.milter import filtered_server, spam_fields
 from tests.support.private_server import wait_until
 from tests.support.smtp import Client, crlf, on_the_wire, send
+from ubefilter.message.headers import field_values
+from ubefilter.message.mail import Envelope
+from ubefilter.policy.headers import recorded_verdict
 from ubefilter.policy.verdict import display_score
+from ubefilter.servers.milter_client import ask_milter
 
 both = pytest.mark.parametrize("kind", ["postfix", "sendmail"])
 FORGED = (
@@ -215,3 +220,28 @@ def test_sigterm_finishes_the_message_in_flight_and_later_mail_gets_a_4xx(kind, 
             assert daemon.process.wait(20) == 0
             assert idle.send(ham(1)).startswith("4")
         assert "X-Spam-Flag: YES" in spam_fields(sink.wait_for(1)[0].data)
+
+
+@both
+def test_shadow_mode_leaves_the_other_filters_fields_and_refuses_nothing(kind, rejecting_model):
+    config = '[policy]\nshadow = true\nsubject_tag = "[SPAM]"'
+    forged = b"X-Ubefilter-Status: No\n" * 2 + b"X-Spam-Flag: NO\n"
+    with filtered_server(kind, rejecting_model, config=config) as (server, _, sink):
+        assert send(server.port, forged + spam(1)).startswith("250")
+        delivered = sink.wait_for(1)[0].data
+    assert recorded_verdict(delivered).would_reject
+    assert len(field_values(delivered, b"x-ubefilter-status")) == 1
+    assert delivered.endswith(crlf(b"X-Spam-Flag: NO\n" + spam(1)))
+
+
+@both
+def test_spf_checks_a_bounces_helo_name_and_one_that_is_not_utf_8_does_no_harm(kind, small_model):
+    with DnsServer({}) as dns:
+        config = f'policy.on_error = "defer"\n[senders]\nverify = true\nresolver = "{dns.address}"'
+        options = {"config": config, "main": ["smtputf8_enable = no"], "tcp": True}
+        with filtered_server(kind, small_model, **options) as (server, daemon, _):
+            for name in ("\udcff.example", "out.example.net"):
+                envelope = Envelope("192.0.2.1", "", helo=name)
+                assert ask_milter(daemon.address, spam(1), envelope).action == "tag"
+            assert send(server.port, ham(1), "").startswith("250")
+    assert any("out.example.net" in str(question) for question in dns.questions)
