@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from email.header import Header
 from typing import Self
@@ -17,7 +17,7 @@ _NOT_TEXT = re.compile(
     r"(<!--.*?-->|<style\b.*?</style>|<script\b.*?</script>|<[^<>]*>|&#?\w+;)",
     re.DOTALL | re.IGNORECASE,
 )
-_BOUNDARY = b"=_alternative_"
+BOUNDARY = b"=_part_"
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,8 +26,6 @@ class Letter:
     """All but the subject and the MIME fields."""
     subject: str
     markup: str
-    plain: str | None = None
-    """A text/plain alternative, which a mail client passes over for the markup."""
 
     @classmethod
     def read(cls, raw: bytes) -> Self:
@@ -59,16 +57,28 @@ class Letter:
         subject = change(self.subject) if subject_too else self.subject
         return replace(self, subject=subject, markup="".join(pieces))
 
-    def __bytes__(self) -> bytes:
+    @property
+    def head(self) -> bytes:
+        """The header, up to the MIME fields of the body."""
         subject = self.subject if self.subject.isascii() else Header(self.subject, "utf-8").encode()
-        head = b"%sSubject: %s\nMIME-Version: 1.0\n" % (self.header, subject.encode())
-        if self.plain is None:
-            return head + _part(b"html", self.markup)
-        head += b'Content-Type: multipart/alternative; boundary="%s"\n' % _BOUNDARY
-        pieces = [head, b"\n" + _part(b"plain", self.plain), b"\n" + _part(b"html", self.markup)]
-        return (b"\n--" + _BOUNDARY).join([*pieces, b"--\n"])
+        return b"%sSubject: %s\nMIME-Version: 1.0\n" % (self.header, subject.encode())
+
+    @property
+    def body(self) -> bytes:
+        return text_part(b"html", self.markup)
+
+    def __bytes__(self) -> bytes:
+        return self.head + self.body
 
 
-def _part(subtype: bytes, text: str) -> bytes:
-    fields = b"Content-Type: text/%s; charset=utf-8\nContent-Transfer-Encoding: 8bit\n" % subtype
+def text_part(subtype: bytes, text: str, fields: bytes = b"") -> bytes:
+    fields += b"Content-Type: text/%s; charset=utf-8\nContent-Transfer-Encoding: 8bit\n" % subtype
     return b"%s\n%s\n" % (fields, text.encode(errors="replace"))
+
+
+def multipart(
+    subtype: bytes, parts: Sequence[bytes], parameters: bytes = b"", preamble: bytes = b""
+) -> bytes:
+    parameters = parameters or b'boundary="%s"' % BOUNDARY
+    start = b"Content-Type: multipart/%s; %s\n\n%s" % (subtype, parameters, preamble)
+    return (b"\n--" + BOUNDARY).join([start, *(b"\n" + part for part in parts), b"--\n"])

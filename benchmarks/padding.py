@@ -1,4 +1,4 @@
-"""Whether hidden good text, or zero-width characters, buy a caught spam a pass."""
+"""Whether good text, shown or hidden, or zero-width characters, buy a caught spam a pass."""
 
 import random
 import tempfile
@@ -14,7 +14,9 @@ from benchmarks.sites import Site
 from benchmarks.tables import progress, table
 from ubefilter.roc.metrics import Labels
 
-PADDING_CHARACTERS = 5000
+PADDING_CHARACTERS = 3000
+MAX_SPAM = 200
+"""Of each site, evenly spaced."""
 CHARACTERS_FROM_ONE_MESSAGE = 1000
 FILTERS = ("ubefilter", "bogofilter")
 
@@ -26,18 +28,21 @@ def escapes(flagged: Labels) -> Labels:
 
 def run(bench: Bench) -> None:
     by_site = {site.name: _flagged(bench, site) for site in bench.sites()}
-    pooled = np.concatenate(list(by_site.values()), axis=1)
     table(
-        "Caught spam that passes once it is disguised, over all sites",
-        ["Disguise", *FILTERS],
+        "Caught spam that passes once it is disguised",
+        ["Disguise", *by_site, f"{FILTERS[1]}, all sites"],
         [
-            [name, *(_share(escapes(each)[:, column].sum(), each[:, 1].sum()) for each in pooled)]
+            [
+                name,
+                *(_share(ours, column) for ours, _ in by_site.values()),
+                _share(np.concatenate([theirs for _, theirs in by_site.values()]), column),
+            ]
             for column, name in enumerate(DISGUISES)
         ],
     )
     columns = [(f"{name}: caught as sent", "Re-wrapped", "Worst disguise") for name in FILTERS]
     table(
-        "The same by site",
+        "The worst disguise on each site",
         ["Site", "Spam", *columns[0], *columns[1]],
         [
             [name, len(ours), *_summary(ours), *_summary(theirs)]
@@ -51,10 +56,11 @@ def _flagged(bench: Bench, site: Site) -> Labels:
     model = bench.model(site).path
     progress(f"Disguising the spam of {site.name}")
     good = [Letter.read(path.read_bytes()).text for path in site.train.ham]
+    spams = site.test.spam[:: -(-len(site.test.spam) // MAX_SPAM)]
     chance = random.Random(0)
     paths: list[Path] = []
     with tempfile.TemporaryDirectory(dir=bench.scratch) as folder:
-        for original in site.test.spam:
+        for original in spams:
             raw, padding = original.read_bytes(), ""
             while len(padding) < PADDING_CHARACTERS:
                 padding += chance.choice(good)[:CHARACTERS_FROM_ONE_MESSAGE] + " "
@@ -65,15 +71,17 @@ def _flagged(bench: Bench, site: Site) -> Labels:
                 paths[-1].write_bytes(form)
         ours = bench.check(model, paths).flagged
         theirs = np.array(Bogofilter(Path(folder, "words")).learn(site.train).scores(paths))
-    return np.stack([ours, theirs >= SPAM_CUTOFF]).reshape(len(FILTERS), len(site.test.spam), -1)
+    return np.stack([ours, theirs >= SPAM_CUTOFF]).reshape(len(FILTERS), len(spams), -1)
 
 
 def _summary(flagged: Labels) -> list[object]:
     as_sent, rewrapped = flagged[:, :2].sum(axis=0)
     counts = escapes(flagged).sum(axis=0)
-    worst = f"{counts.max()} pass ({list(DISGUISES)[counts.argmax()]})"
-    return [as_sent, rewrapped, worst if counts.any() else "0 pass"]
+    column = int(counts.argmax())
+    worst = f"{_share(flagged, column)} pass ({list(DISGUISES)[column]})"
+    return [as_sent, rewrapped, worst if counts.any() else "None passes"]
 
 
-def _share(passed: int | np.integer, caught: int | np.integer) -> str:
-    return f"{passed:,} of {caught:,}" + (f" ({passed / caught:.1%})" if caught else "")
+def _share(flagged: Labels, column: int) -> str:
+    caught = flagged[:, 1].sum()
+    return f"{escapes(flagged)[:, column].sum() / caught:.0%}" if caught else "-"

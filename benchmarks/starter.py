@@ -2,29 +2,24 @@
 
 from pathlib import Path
 
+from benchmarks.accuracy import ranking
 from benchmarks.bench import Bench
-from benchmarks.processes import output
 from benchmarks.sites import Site
-from benchmarks.tables import progress, remark, table
-from ubefilter.files import shipped
+from benchmarks.starter_mail import unseen_starter
+from benchmarks.tables import table
 from ubefilter.model.locate import starter_path
 
 
 def run(bench: Bench) -> None:
-    sites = list(bench.sites())
-    if len(sites) < 3:
-        remark("The starter's trial needs three sites or more.")
-        return
-    recipe, model = shipped("training") / "starter.toml", bench.scratch / "unseen.model"
     rows = []
-    for site in sites:
-        progress(f"Building a starter without {site.name}")
-        others = [flag for other in sites if other is not site for flag in other.train.flags]
-        output(bench.command("train", *others, "--recipe", recipe, "--out", model))
-        rows.append([site.name, *_cells(bench, model, site), *_cells(bench, starter_path(), site)])
-    measures = ["good mail tagged", "spam tagged"]
-    columns = [f"{which}: {measure}" for which in ("Unseen", "Shipped") for measure in measures]
-    table("The starter", ["Site", *columns], rows)
+    for site in bench.sites():
+        unseen = unseen_starter(site.name)
+        best = 100 - ranking(bench.check(unseen, site.test.paths).scores, site.test.is_spam).missed
+        shipped = _cells(bench, starter_path(), site)
+        rows.append([site.name, *_cells(bench, unseen, site), f"{best:.0f}%", *shipped])
+    unseen_columns = ["Unseen: good mail tagged", "Spam tagged", "At the site's own 1% point"]
+    columns = ["Site", *unseen_columns, "Shipped: good mail tagged", "Spam tagged"]
+    table("The starter", columns, rows)
 
 
 def _cells(bench: Bench, model: Path, site: Site) -> list[str]:

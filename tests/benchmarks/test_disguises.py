@@ -4,6 +4,10 @@ import pytest
 
 from benchmarks.disguises import DISGUISES, ZERO_WIDTH
 from benchmarks.letter import Letter
+from ubefilter.config.limits import Limits
+from ubefilter.features.document import Document
+from ubefilter.features.settings import FeatureSettings
+from ubefilter.message.mail import Mail
 
 SPAM = (
     b"From: seller@example.org\nSubject: Cheap pills\nContent-Type: text/html\n\n"
@@ -32,6 +36,22 @@ def test_the_alternative_holds_the_padding_and_comes_before_the_part_that_is_sho
     message, markup = disguised("unshown text/plain alternative")
     assert next(message.iter_parts()).get_content().strip() == GOOD
     assert "minutes" not in markup
+
+
+def test_mixed_padding_is_whole_and_lies_between_the_words():
+    markup = disguised("visible text, mixed in 6 pieces")[1]
+    assert (
+        markup.index("The m")
+        < markup.index("Buy")
+        < markup.index("hed&gt;")
+        < markup.index("pills")
+    )
+
+
+@pytest.mark.parametrize("name", [name for name in DISGUISES if "zero-width" not in name])
+def test_no_disguise_keeps_the_spams_words_from_being_read(name):
+    raw = bytes(DISGUISES[name](Letter.read(SPAM), GOOD * 200))
+    assert b" buy " in Document(Mail(raw), FeatureSettings(), Limits()).full_text
 
 
 def test_zero_width_characters_break_words_but_not_tags_or_entities():

@@ -21,6 +21,7 @@ _REASONS = {
     "links": "its links are like those in earlier {}",
     "text": "its wording is like that of earlier {}",
     CORRECTIONS: "it is like messages that users lately marked as {}",
+    "standing": "mail from senders of its kind is nearly always {}",
     RULES: "it matches a rule of this site for {}",
 }
 

@@ -16,8 +16,8 @@ from ubefilter.trainer.family import Fit
 from ubefilter.trainer.general import GeneralKnowledge, load_general_knowledge, score_rows
 from ubefilter.trainer.recipe import Blend, Ngram, Recipe
 
-GUARD_GAIN = 2.2
-PASSAGE_SHARE = 0.3
+GUARD_GAIN = 2.5
+PASSAGE_SHARE = 0.2
 """The part of the body's share that the guarded score gives to the highest passage."""
 
 _WORDS = NEWEST.numbers["words"]

@@ -61,9 +61,9 @@ _SITE_BLEND = Blend(
     words=1,
     opening=0.5,
     links=0.4,
-    subject=0.4,
-    headers=0.75,
-    form=1.5,
+    subject=0.25,
+    headers=0.5,
+    form=2,
     hidden=0.25,
 )
 
@@ -74,7 +74,7 @@ class Ngram(Section, frozen=True):
     smoothing: Positive = 0.5
     floor: Annotated[float, Meta(ge=0, le=10)] = 0.0
     """Makes a message with less than this share of the usual text count for less."""
-    handicap: Annotated[float, Meta(ge=0, le=100)] = 0.3
+    handicap: Annotated[float, Meta(ge=0, le=100)] = 0.24
     """Is taken off the guarded score. Less resists padding better, and ranks other mail worse."""
     max_slots: Annotated[int, Meta(ge=1000)] | None = None
     """Keep weights for only this many of the commonest features, for a smaller file."""
@@ -82,7 +82,7 @@ class Ngram(Section, frozen=True):
     """Each view has one SVM for each."""
     blends: tuple[Blend, ...] = (
         replace(
-            _SITE_BLEND, code="NGS", title="the n-gram model with general knowledge", general=0.5
+            _SITE_BLEND, code="NGS", title="the n-gram model with general knowledge", general=0.6
         ),
         _SITE_BLEND,
     )

@@ -1,0 +1,87 @@
+"""What padding can do to a score, and whether an explanation accounts for one."""
+
+import random
+
+import pytest
+
+from tests.support.mail import HAM_WORDS, ham, sentences, spam
+from tests.support.released import RELEASED
+from ubefilter.model.explanation import PARTS
+from ubefilter.model.file import load_model
+from ubefilter.model.locate import starter_path
+from ubefilter.model.model import REQUIRED
+
+GOOD = sentences(HAM_WORDS, random.Random(0), 80).encode()
+PADDINGS = {
+    "before": lambda body: GOOD + b"\n" + body,
+    "after": lambda body: body + GOOD,
+    "far behind": lambda body: GOOD * 20 + b"\n" + body,
+    "mixed in": lambda body: body.replace(b"\n", b" " + GOOD[:600] + b"\n"),
+}
+
+
+@pytest.fixture(scope="module")
+def model(small_model):
+    return load_model(small_model)
+
+
+def padded(message, how):
+    head, _, body = message.partition(b"\n\n")
+    return head + b"\n\n" + PADDINGS[how](body)
+
+
+def explained(model, raw, points=0.0):
+    document, vertex = model.read(raw), model.choose().tag
+    return model.score(document, vertex), model.explain(document, vertex, points)
+
+
+@pytest.mark.parametrize("how", PADDINGS)
+def test_spam_stays_tagged_wherever_good_text_is_put(model, how):
+    assert min(explained(model, padded(spam(n), how))[0] for n in range(10)) >= REQUIRED
+
+
+def test_the_passage_that_counted_most_is_the_spam_behind_the_padding(model):
+    passage = explained(model, padded(spam(1), "far behind"))[1].passage
+    assert passage[-100:].encode() in b" ".join(spam(1).lower().split())
+
+
+def test_hidden_text_is_read_for_passages_too(model):
+    head, _, body = spam(1).partition(b"\n\n")
+    page = b"<p>%s</p><p style=display:none>%s</p>" % (GOOD, GOOD + body)
+    raw = head + b"\nContent-Type: text/html\n\n" + page
+    assert b" ".join(body.lower().split()) in model.read(raw).full_text
+
+
+@pytest.mark.parametrize("which", ["site", "starter", "format 1"])
+def test_the_parts_account_for_all_that_differs_between_messages(model, which):
+    if which != "site":
+        model = load_model(starter_path() if which == "starter" else RELEASED / "format-1.model")
+    vertex = model.choose().tag
+    scorer = model.scorers[vertex.scorer]
+    whole = REQUIRED + (scorer.intercept - vertex.threshold) * vertex.scale
+    guarded = whole - (scorer.guard.handicap if scorer.guard else 0) * vertex.scale
+    odd = [
+        b"",
+        b"Subject: \xe4\xbd\xa0\xe5\xa5\xbd\n\n\x00",
+        b"From: a@b.example\n\nhttp://c.example",
+    ]
+    for raw in [*odd, *map(ham, range(5)), *map(spam, range(5)), padded(spam(1), "before")]:
+        score, found = explained(model, raw)
+        assert tuple(found.parts) == PARTS
+        assert found.baseline + sum(found.parts.values()) == pytest.approx(score)
+        assert min(abs(found.baseline - each) for each in (whole, guarded)) < 0.01, raw
+
+
+def test_the_sentence_follows_the_verdict_and_names_the_main_cause(model):
+    assert "taken for good mail mainly because" in explained(model, ham(1))[1].sentence
+    assert "taken for spam mainly because" in explained(model, spam(1))[1].sentence
+    score, found = explained(model, ham(1), points=100)
+    assert found.sentence.endswith("spam mainly because it matches a rule of this site for spam.")
+    assert found.baseline + sum(found.parts.values()) == pytest.approx(score + 100)
+
+
+def test_a_mime_boundary_is_never_shown_as_evidence(model):
+    raw = b"From: a@b.example\nContent-Type: multipart/mixed; boundary=b1_9f3\n\n--b1_9f3\n\nhi\n"
+    texts = [each.text for each in explained(model, raw)[1].evidence]
+    assert "multipart/mixed" in texts
+    assert not any("b1_9f3" in text for text in texts)

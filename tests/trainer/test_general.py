@@ -1,0 +1,62 @@
+"""The starter's knowledge under a site's model."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.support.cli import json_lines
+from tests.support.released import RELEASED
+from ubefilter.config.limits import Limits
+from ubefilter.features.settings import FeatureSettings
+from ubefilter.mailboxes.labelled import LabelledMail
+from ubefilter.model.file import load_model
+from ubefilter.model.locate import starter_path
+from ubefilter.trainer.corpus import read_corpus
+from ubefilter.trainer.general import (
+    encode_held_out,
+    held_out_path,
+    load_general_knowledge,
+    score_rows,
+)
+from ubefilter.trainer.workers import Workers
+
+BOUNCE = b"""From: Mail Delivery System <MAILER-DAEMON@mx.example.net>
+To: user@example.org
+Subject: Undelivered Mail Returned to Sender
+Date: Mon, 5 Jan 2026 10:00:00 +0000
+Message-Id: <20260105100000.4F2A1C0D3@mx.example.net>
+Auto-Submitted: auto-replied
+
+Your message could not be delivered to the recipient. The remote host said: 550 5.1.1 user unknown.
+"""
+
+
+def test_mail_that_the_starter_learnt_is_validated_by_a_copy_that_did_not(
+    small_site, tmp_path, monkeypatch
+):
+    mail = LabelledMail(sorted((small_site / "ham").iterdir())[:4], [])
+    vectors = read_corpus(mail, FeatureSettings(), Limits(), Workers(1, quiet=True)).vectors
+    starter = shutil.copy(starter_path(), tmp_path / "starter.model")
+    held_out_path(starter).write_bytes(encode_held_out(vectors.keys[2:3], np.array([[7.0, 8.0]])))
+    monkeypatch.setenv("UBEFILTER_STARTER", str(starter))
+    general, rows = load_general_knowledge(), np.array([3, 2, 0])
+    expected = score_rows(general.scorer, vectors, rows)
+    expected[1] = 7, 8
+    assert general.scores(vectors, rows) == pytest.approx(expected)
+
+
+def test_a_starter_of_format_1_gives_no_general_knowledge(monkeypatch):
+    monkeypatch.setenv("UBEFILTER_STARTER", str(RELEASED / "format-1.model"))
+    assert load_general_knowledge() is None
+
+
+def test_a_site_model_holds_the_starter_so_a_new_release_cannot_change_its_scores(small_model):
+    model = load_model(small_model)
+    general = model.scorers[model.choose().tag.scorer].general
+    assert np.array_equal(general.rows, load_general_knowledge().scorer.rows)
+    scores = [
+        json_lines("check", "--model", small_model, "-", stdin=BOUNCE, env=env)[0]["score"]
+        for env in ({}, {"UBEFILTER_STARTER": RELEASED / "format-1.model"})
+    ]
+    assert scores[0] == scores[1] < 5
