@@ -9,15 +9,25 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import accuracy, lopsided, padding, promises, scaling, senders, speed, starter
+from benchmarks import (
+    accuracy,
+    lopsided,
+    padding,
+    promises,
+    scaling,
+    senders,
+    speed,
+    starter,
+    strangers,
+)
 from benchmarks.bench import Bench
 from benchmarks.corpora import SITES
 from benchmarks.peers.scores import BOGOFILTER, PEERS
 from benchmarks.tables import remark
 from ubefilter.errors import UbefilterError
 
-DEFAULT_PARTS = ("accuracy", "padding", "speed", "scaling", "starter")
-WITHOUT_PEERS = ("lopsided", "promises", "senders")
+DEFAULT_PARTS = ("accuracy", "padding", "speed", "scaling")
+WITHOUT_PEERS = ("starter", "strangers", "lopsided", "promises", "senders")
 PARTS = (*DEFAULT_PARTS, *WITHOUT_PEERS)
 
 
@@ -68,6 +78,7 @@ def _run(args: argparse.Namespace, scratch: Path) -> None:
         "speed": lambda: speed.run(bench, args.rounds),
         "scaling": lambda: scaling.run(bench, args.messages),
         "starter": lambda: starter.run(bench),
+        "strangers": lambda: strangers.run(bench),
         "lopsided": lambda: lopsided.run(bench),
         "promises": lambda: promises.run(bench),
         "senders": lambda: senders.run(bench),

@@ -3,6 +3,8 @@
 The lengths here are part of model format 2.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ubefilter.features.content import Content
@@ -22,10 +24,19 @@ def full_text(message: Message, content: Content, settings: FeatureSettings) -> 
     pages = message.pages
     visible = content.text
     if len(visible) >= settings.text_chars - 1:
-        shown = " ".join([page.visible for page in pages if page.is_shown])
-        visible = normalised_prefix(shown.replace(">From ", "From "), MAX_CHARS)
-    hidden = normalised_prefix(" ".join([page.hidden for page in pages]), MAX_CHARS)
+        visible = _joined(page.visible for page in pages if page.is_shown)
+    hidden = _joined(page.hidden for page in pages)
     return encode(f"{content.subject}\n{visible} {hidden}".rstrip().lower())
+
+
+def _joined(texts: Iterable[str]) -> str:
+    pieces, room = [], MAX_CHARS
+    for text in texts:
+        # An mbox may have quoted these lines, and not every reader can undo that.
+        if room > 0 and (piece := normalised_prefix(text.replace(">From ", "From "), room)):
+            pieces.append(piece)
+            room -= len(piece) + 1
+    return " ".join(pieces)
 
 
 def positions(tokens: int) -> Offsets:
