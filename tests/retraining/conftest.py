@@ -36,7 +36,7 @@ def _own_starter_and_no_charts(_starter, monkeypatch, request):
     for module in (locate, versions):
         monkeypatch.setattr(module, "starter_path", lambda: _starter)
     if "real_report" not in request.fixturenames:
-        monkeypatch.setattr(report, "render_report", lambda outcome, model: model.id.encode())
+        monkeypatch.setattr(report, "render_report", lambda outcome, model, _: model.id.encode())
 
 
 @pytest.fixture

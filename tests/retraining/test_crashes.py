@@ -5,11 +5,10 @@ import pytest
 
 from tests.support import faults
 from tests.support.retraining import campaign
-from ubefilter.retraining import gate, promotion, refusal, retention, run
+from ubefilter.retraining import full, promotion, run
 from ubefilter.retraining.labels import read_labels
-from ubefilter.state import locks, versions
+from ubefilter.state import last_run, locks, versions
 from ubefilter.state.memory.store import read_corrections
-from ubefilter.trainer import corpus, training
 
 
 def assert_whole(site):
@@ -39,15 +38,15 @@ def test_kill_9_at_any_point_leaves_a_working_model_and_the_next_run_succeeds(
     site.learn("spam", [campaign(1)])
     state, old = site.config.state_dir, site.model.id
     before = shutil.copytree(state, state.with_name("before"), symlinks=True)
-    for owner, name in ((training, "train"), (training, "refit"), (gate.Gate, "judge")):
-        replay(monkeypatch, owner, name)
-    replay(monkeypatch, corpus, "_read")
+    replay(monkeypatch, full.FullTraining, "run")
+    replay(monkeypatch, run, "draw_sample")
+    replay(monkeypatch, run, "adjusted")
     new = site.retrain(*flags)["active"]
     seen = set()
-    for step in itertools.count(len(flags), 17):
+    for step in itertools.count(len(flags), 23):
         shutil.rmtree(state)
         shutil.copytree(before, state, symlinks=True)
-        modules = [run, locks, promotion, retention, refusal, versions]
+        modules = [run, locks, promotion, last_run, versions]
         if not faults.killed_at(step, lambda: site.retrain(*flags), modules):
             break
         seen.add(assert_whole(site))

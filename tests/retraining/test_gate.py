@@ -1,14 +1,12 @@
 import os
 import random
-from types import SimpleNamespace
 
 import pytest
 
 from tests.support.mail import ham, spam, write_folder
 from tests.support.retraining import SIZE, Site, campaign
-from ubefilter.retraining import gate, swaps
+from ubefilter.retraining import gate
 from ubefilter.retraining.labels import read_labels
-from ubefilter.roc.metrics import Confusion
 
 BOTH_KINDS_OF_RUN = pytest.mark.parametrize("flags", [(), ("--quick",)], ids=["full", "quick"])
 BLIND = 'families = ["ngram"]\n[[ngram.blends]]\ncode = "HID"\nhidden = 1\n'
@@ -35,12 +33,11 @@ def foreign(alphabet, is_reply=False):
     return message
 
 
-@BOTH_KINDS_OF_RUN
-def test_the_model_learns_all_mail_and_its_twin_is_judged_on_the_newest(site, flags, monkeypatch):
+def test_the_model_learns_all_mail_and_its_twin_is_judged_on_the_newest(site, monkeypatch):
     fitted, refit = [], gate.refit
     monkeypatch.setattr(gate, "refit", lambda *args: fitted.append(args[1]) or refit(*args))
     site.add(map(ham, LATER), map(spam, LATER))
-    result = site.retrain(*flags)
+    result = site.retrain()
     assert (result["promoted"], result["reason"]) == (True, "no-worse")
     direct = result["comparisons"][0]
     assert (direct["rival"], direct["ham"], direct["spam"]) == ("the active model", 30, 30)
@@ -56,7 +53,7 @@ def test_the_model_learns_all_mail_and_its_twin_is_judged_on_the_newest(site, fl
 )
 def test_a_worse_model_is_refused_but_kept_with_its_report(site, later, features):
     site.add(map(ham, later), map(spam, later))
-    site.recipe(BLIND + features)
+    site.recipe('families = ["c45"]\nmethods = ["threshold"]\nterms = 2\n' + features)
     assert refusal(site) == ("worse", 0)
     newest = site.versions.ids()[0]
     assert site.versions.report_path(newest).exists()
@@ -95,20 +92,18 @@ def test_a_site_whose_language_the_starter_does_not_know_gets_its_model(tmp_path
     assert site.retrain()["promoted"]
 
 
-@pytest.mark.parametrize(
-    ("auc", "spam_folder", "reason"),
-    [(0.5, "two", "no-worse"), (0.3, "two", "swapped-labels"), (0.3, "Junk", "no-worse")],
-)
-def test_a_faint_opinion_of_the_starter_counts_unless_the_folders_name_says_otherwise(
-    new_site, monkeypatch, auc, spam_folder, reason
-):
-    opinion = SimpleNamespace(auc=auc, tagged=Confusion.at_rates(0.5, 0.3, SIZE, SIZE))
-    monkeypatch.setattr(swaps, "evaluate", lambda *_: opinion)
-    (new_site.folder / "two").rename(new_site.folder / spam_folder)
-    new_site.configure(spam=spam_folder)
-    result = new_site.retrain()
-    assert result["reason"] == reason
-    assert ("a swap would go unnoticed" in result["stderr"]) == result["promoted"]
+def test_a_swap_that_nothing_could_show_is_warned_of(tmp_path):
+    site = Site(tmp_path).create(foreign("абвгдежз"), foreign("зжедгвба"))
+    assert "a swap would go unnoticed" in site.retrain("--dry-run")["stderr"]
+    (site.folder / "two").rename(site.folder / "Junk")
+    site.configure(spam="Junk")
+    assert "a swap would go unnoticed" not in site.retrain("--dry-run")["stderr"]
+
+
+def test_a_first_correction_does_not_let_swapped_labels_in(new_site):
+    new_site.swap()
+    new_site.learn("spam", [campaign(1)])
+    assert refusal(new_site, "--quick") == ("swapped-labels", 3)
 
 
 def test_replies_vouch_for_good_mail_that_the_starter_takes_for_spam(tmp_path):
@@ -171,12 +166,22 @@ def test_max_mislabelled_of_1_turns_the_search_for_wrong_labels_off(site):
     assert site.retrain("--quick")["promoted"]
 
 
-@BOTH_KINDS_OF_RUN
-def test_a_model_is_not_promoted_on_less_than_half_of_the_mail(site, flags):
+@pytest.mark.parametrize("left", [SIZE, 10])
+def test_a_model_is_not_promoted_on_less_than_half_of_the_mail(site, left):
     site.add(map(ham, range(SIZE, 3 * SIZE)))
     assert site.retrain("--quick")["promoted"]
-    site.configure(ham=write_folder(site.folder / "few", map(ham, range(SIZE))))
-    assert refusal(site, *flags) == ("mail-missing", 3)
+    site.configure(ham=write_folder(site.folder / "few", map(ham, range(left))))
+    assert refusal(site) == ("mail-missing", 3)
+
+
+def test_a_model_that_catches_next_to_nothing_is_named_and_replaces_none_that_works(site):
+    site.recipe(BLIND)
+    result = site.retrain()
+    assert (result["promoted"], result["reason"]) == (False, "worse")
+    assert "lets all spam through" in result["stderr"]
+    assert site.retrain("--force")["promoted"]
+    site.recipe('families = ["ngram"]\n')
+    assert site.retrain()["promoted"] and site.flags(spam(999))
 
 
 def test_a_model_from_a_file_meets_only_mail_that_arrived_after_it(new_site):

@@ -1,5 +1,7 @@
+import json
 import os
 import threading
+import zipfile
 
 import pytest
 
@@ -8,9 +10,10 @@ from tests.support.mail import ham, spam
 from tests.support.mailboxes import maildir
 from tests.support.models import tiny_model
 from tests.support.retraining import SIZE, campaign
-from ubefilter.retraining import gate, retention
+from ubefilter.retraining import promotion, run
+from ubefilter.state.last_run import last_run
 from ubefilter.state.locks import full_turn, quick_turn
-from ubefilter.trainer import report, training
+from ubefilter.trainer import report
 
 
 def snapshot(folder):
@@ -35,10 +38,27 @@ def test_one_correction_changes_the_verdict_on_its_campaign(site, flags):
     assert site.flags(campaign(2)) and not site.flags(ham(999))
 
 
-def test_a_correction_that_the_winner_is_too_coarse_to_learn_is_pointed_out(site):
+@pytest.mark.parametrize("flags", [(), ("--quick",)], ids=["full", "quick"])
+def test_a_correction_holds_even_if_the_winner_is_too_coarse_to_learn_it(site, flags):
     site.recipe('families = ["rocchio"]\n')
-    site.learn("spam", [ham(999)])
-    assert "still gets 1 of the 1 new corrections wrong" in site.retrain("--force")["stderr"]
+    assert site.retrain("--force")["promoted"]
+    site.learn("spam", [campaign(1)])
+    assert site.retrain("--force", *flags)["promoted"] and site.flags(campaign(1))
+
+
+def test_a_correction_that_cannot_hold_is_pointed_out(site):
+    site.learn("spam", [campaign(1)])
+    site.learn("ham", [campaign(1).replace(b"<parcel.1@", b"<parcel.2@")])
+    assert "still gets 1 of the 2 new corrections wrong" in site.retrain("--quick")["stderr"]
+
+
+def test_a_quick_run_learns_a_correction_without_a_training_library(site):
+    site.learn("spam", [campaign(1)])
+    result = ubefilter(
+        "retrain", "--quick", "--config", site.file, env={"PYTHONPROFILEIMPORTTIME": 1}
+    )
+    assert result.stdout.startswith("promoted") and site.flags(campaign(2))
+    assert not any(name in result.stderr for name in ("sklearn", "scipy", "numba"))
 
 
 def test_a_quick_run_with_nothing_changed_writes_nothing_and_loads_no_trainer(site):
@@ -61,7 +81,7 @@ def test_a_quick_refusal_is_repeated_without_refitting_until_the_labels_change(s
     site.learn("spam", map(ham, range(30)))
     first = site.retrain("--quick")
     with monkeypatch.context() as patch:
-        patch.delattr(training, "refit")
+        patch.delattr(run, "draw_sample")
         again = site.retrain("--quick")
     assert (again["status"], again["explanation"]) == (3, first["explanation"])
     site.learn("forget", map(ham, range(1, 30)))
@@ -108,16 +128,57 @@ def test_activating_an_earlier_model_pauses_quick_runs_until_the_next_activation
 
 
 def test_a_rollback_during_a_run_goes_through_and_stands(site, monkeypatch):
-    judge = gate.Gate.judge
+    draw = run.draw_sample
 
-    def roll_back_then_judge(*args):
+    def roll_back_then_draw(*args):
         site.versions.rollback()
-        return judge(*args)
+        return draw(*args)
 
-    monkeypatch.setattr(gate.Gate, "judge", roll_back_then_judge)
+    monkeypatch.setattr(run, "draw_sample", roll_back_then_draw)
     site.learn("spam", [campaign(1)])
     result = site.retrain("--quick")
     assert (result["reason"], result["active"]) == ("overtaken", None)
+
+
+@pytest.mark.parametrize("flags", [(), ("--quick",)], ids=["full", "quick"])
+def test_a_correction_that_comes_during_a_run_is_not_left_waiting(site, flags, monkeypatch):
+    promote = run.store_and_promote
+
+    def correct_then_promote(*args):
+        monkeypatch.setattr(run, "store_and_promote", promote)
+        site.learn("spam", [campaign(1)])
+        assert site.retrain("--quick")["reason"] == "busy"
+        return promote(*args)
+
+    monkeypatch.setattr(run, "store_and_promote", correct_then_promote)
+    site.add([ham(999)])
+    assert site.retrain(*flags)["promoted"] and site.flags(campaign(2))
+
+
+@pytest.mark.parametrize("flags", [(), ("--quick",)], ids=["full", "quick"])
+def test_a_correction_that_is_taken_back_is_unlearnt_by_the_next_quick_run(site, flags):
+    site.learn("spam", [campaign(1)])
+    assert site.retrain(*flags)["promoted"] and site.flags(campaign(2))
+    site.learn("forget", [campaign(1)])
+    assert site.retrain("--quick")["promoted"] and not site.flags(campaign(2))
+
+
+def test_costs_in_the_configuration_stay_out_of_the_stored_model(new_site):
+    new_site.configure(more="[costs]\ncost_ratio = 5\nreject_cost_ratio = 20\nspam_rate = 0.9\n")
+    assert new_site.retrain()["promoted"]
+    stored = json.loads(
+        zipfile.ZipFile(new_site.config.state_dir / "active.model").read("model.json")
+    )
+    assert not {5, 20, 0.9} & set(stored["costs"].values())
+
+
+def test_each_run_leaves_a_note_and_a_quick_one_hides_no_failure_of_the_full_one(site):
+    site.recipe("families = 3\n")
+    assert site.command("retrain")[0] == 1
+    assert (last_run(site.config).reason, last_run(site.config).needs_admin) == ("error", True)
+    site.retrain("--quick")
+    note = last_run(site.config)
+    assert (note.kind, note.needs_admin) == ("quick", False) and "families" in note.full_problem
 
 
 def test_during_a_full_run_another_is_an_error_and_a_quick_one_steps_aside(site):
@@ -167,11 +228,11 @@ def test_months_of_quick_runs_leave_few_files_and_the_full_models_to_roll_back_t
         if not is_refused:
             versions.activate(model_id, "")
             full += [model_id] * (not is_refit)
-        retention.prune(versions, keep_models=4)
-    kept = 4 + retention.KEEP_REFITS + retention.KEEP_REFUSED + 1
+        promotion.prune(versions, keep_models=4)
+    kept = 4 + promotion.KEEP_REFITS + promotion.KEEP_REFUSED + 1
     assert len(versions.ids()) == len(versions.history().notes) == kept
     assert len(list(versions.path("any").parent.glob("?" * 12 + ".*"))) == 3 * kept
-    steps = [versions.rollback() for _ in range(retention.KEEP_REFITS + 3)]
+    steps = [versions.rollback() for _ in range(promotion.KEEP_REFITS + 3)]
     assert steps[-4:] == full[:-5:-1]
 
 
@@ -204,4 +265,4 @@ def test_a_damaged_record_is_an_error_and_removing_it_mends_that(site):
     assert "Remove it" in site.command("retrain", "--quick")[2]
     record.unlink()
     assert site.retrain("--quick")["status"] == 0
-    assert record.exists()
+    assert site.versions.labels_path(site.model.id).exists()

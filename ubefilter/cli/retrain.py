@@ -17,7 +17,7 @@ NEEDS_ADMIN = 3
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     for flag, text in (
-        ("--quick", "refit the active model's classifiers, if any mail or label has changed"),
+        ("--quick", "adjust the active model to the latest corrections and mail, in seconds"),
         ("--dry-run", "decide and say why, but store and promote nothing"),
         ("--force", "promote the new model even if it is worse or its labels look wrong"),
     ):

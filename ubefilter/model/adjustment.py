@@ -30,6 +30,8 @@ class Adjustment(Scorer):
     lowest: tuple[float, ...]
     """The least that each view can add, which limits what padding with good text can buy."""
     intercept: float
+    ignored: float
+    """A rise of up to this many points counts for nothing."""
 
     def __post_init__(self) -> None:
         require(len(self.bounds) == len(self.lowest) + 1 > 1, "views")
@@ -54,7 +56,8 @@ class Adjustment(Scorer):
         views = [view for view in range(len(self.lowest)) if edges[view] < edges[view + 1]]
         rows = self._table.take(slots[: edges[-1]], axis=0)
         totals = np.add.reduceat(rows, [edges[view] for view in views]).tolist() if views else []
-        return self.intercept + sum(
+        points = self.intercept + sum(
             max(float(weight / square**0.5), self.lowest[view])
             for view, (weight, square) in zip(views, totals, strict=True)
         )
+        return max(points - self.ignored, min(points, 0.0))

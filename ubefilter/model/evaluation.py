@@ -11,6 +11,7 @@ from ubefilter.mailboxes.labelled import LabelledMessage
 from ubefilter.model.assessment import assess
 from ubefilter.model.choice import Choice
 from ubefilter.model.model import REQUIRED, Model
+from ubefilter.model.scorer import Features
 from ubefilter.roc.metrics import Confusion, Labels, Scores, auc
 
 
@@ -20,11 +21,19 @@ class Evaluation:
     is_spam: Labels
     scores: Scores
     """At the tagging vertex."""
-    rejected: Confusion | None
+    is_rejected: Labels
+
+    @property
+    def is_tagged(self) -> Labels:
+        return self.scores >= REQUIRED
 
     @property
     def tagged(self) -> Confusion:
-        return Confusion.count(self.scores >= REQUIRED, self.is_spam)
+        return Confusion.count(self.is_tagged, self.is_spam)
+
+    @property
+    def rejected(self) -> Confusion | None:
+        return Confusion.count(self.is_rejected, self.is_spam) if self.choice.reject else None
 
     @property
     def auc(self) -> float:
@@ -34,13 +43,20 @@ class Evaluation:
 def evaluate(
     model: Model, costs: Costs, messages: Iterable[LabelledMessage], limits: Limits
 ) -> Evaluation:
+    read = ((message.is_spam, model.read(message.raw, limits)) for message in messages)
+    return evaluate_features(model, costs, read)
+
+
+def evaluate_features(
+    model: Model, costs: Costs, messages: Iterable[tuple[bool, Features]]
+) -> Evaluation:
+    """Each message is given as whether it is spam, and its features."""
     choice = model.choose(costs)
     model.prepare(choice.vertices)
-    labels, found = [], []
-    for message in messages:
-        labels.append(message.is_spam)
-        found.append(assess(model, model.read(message.raw, limits), [choice]))
-    is_spam = np.array(labels, dtype=np.bool_)
-    refusals = np.array([each.is_rejected for each in found], dtype=np.bool_)
-    rejected = Confusion.count(refusals, is_spam) if choice.reject else None
-    return Evaluation(choice, is_spam, np.array([each.score for each in found]), rejected)
+    found = [(is_spam, assess(model, features, [choice])) for is_spam, features in messages]
+    return Evaluation(
+        choice,
+        np.array([is_spam for is_spam, _ in found], dtype=np.bool_),
+        np.array([each.score for _, each in found]),
+        np.array([each.is_rejected for _, each in found], dtype=np.bool_),
+    )

@@ -1,21 +1,24 @@
-"""Whether a new model may replace the active one. docs/retraining.md gives the rule."""
+"""Whether a newly trained model serves the site no worse than the active one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ubefilter.config.site import Config
+from ubefilter.model.advice import catches_next_to_nothing
+from ubefilter.model.evaluation import Evaluation, evaluate_features
 from ubefilter.model.model import Model
 from ubefilter.retraining.decision import Decision, Reason
-from ubefilter.retraining.incumbent import Incumbent
-from ubefilter.retraining.labels import key
+from ubefilter.retraining.examples import Flags
+from ubefilter.retraining.incumbent import Incumbent, vectors_for
 from ubefilter.retraining.paired_cost_test import Contest, hold_contests
-from ubefilter.retraining.poison import find_poison
-from ubefilter.retraining.site_mail import Item, SiteMail
-from ubefilter.retraining.swaps import find_swap
-from ubefilter.trainer.corpus import Corpus, Vectors, read_corpus
-from ubefilter.trainer.folds import DATED_SHARE
+from ubefilter.retraining.resemblance import Rows
+from ubefilter.retraining.site_mail import RememberedMail
+from ubefilter.state.memory.records import Record
+from ubefilter.trainer.corpus import Vectors, build_corpus
+from ubefilter.trainer.timeline import Timeline
 from ubefilter.trainer.training import refit
 from ubefilter.trainer.workers import Workers
 
@@ -28,24 +31,32 @@ MIN_HELD_OUT = 10
 @dataclass(frozen=True, eq=False)
 class Gate:
     config: Config
-    mail: SiteMail
-    corpus: Corpus
+    mail: RememberedMail
+    records: Sequence[Record]
+    """One for each row of `vectors`, and each class in the order of arrival."""
+    vectors: Vectors
     incumbent: Incumbent
     workers: Workers
 
-    def judge(self, model: Model, is_refit: bool) -> Decision:
-        """`model` has learnt all of `corpus`, so twins that have not stand in for it."""
-        incumbent, limit = self.incumbent, self.config.retraining.max_mislabelled
-        if found := find_swap(self.config, self.mail, incumbent):
-            return Decision(Reason.SWAPPED, f"The labels look swapped: {found}")
-        if found := find_poison(self.corpus, incumbent.labels, limit):
-            return Decision(Reason.POISONED, f"The labels look wrong: {found}")
+    def judge(self, model: Model, missing: str | None) -> Decision:
+        """`missing` says which mail has gone since the active model was trained, if much has.
+
+        The new model has seen every message, so a twin that was fitted without the newest is
+        tested in its place.
+        """
+        incumbent, costs = self.incumbent, self.config.costs
+        is_useless = catches_next_to_nothing(model, model.choose(costs)) is not None
+        if catches_next_to_nothing(incumbent.model, incumbent.model.choose(costs)):
+            if not is_useless:
+                text = f"It catches spam, and {incumbent.name} catches next to none."
+                return Decision(Reason.NO_WORSE, text)
+        elif is_useless:
+            return Decision(Reason.WORSE, f"It catches next to no spam, so {incumbent.name} stays.")
         contests = self._on_new_mail(model)
-        if not contests and (lost := self._lost_mail(model)):
-            return Decision(Reason.MAIL_MISSING, lost)
-        # A refit's twin and the incumbent's would be one and the same.
-        if not is_refit and not (incumbent.is_starter and contests):
-            contests += self._between_twins(model)
+        # Two twins could not show the loss, since both would go without that mail.
+        if missing and not contests:
+            return Decision(Reason.MAIL_MISSING, missing)
+        contests += self._between_twins(model)
         if any(contest.is_lost for contest in contests):
             return Decision(Reason.WORSE, f"It is worse than {incumbent.name}.", tuple(contests))
         if contests:
@@ -57,68 +68,67 @@ class Gate:
         )
 
     def _on_new_mail(self, model: Model) -> list[Contest]:
-        """Against the incumbent as it is, on mail that it never saw."""
-        held_out = []
-        for own in self._classes():
-            unseen = [item for item in own if self.incumbent.never_saw(item)]
-            # The twin learns the older half of what is new, so that harm from that shows.
-            held_out.append(_newest(unseen, min(len(unseen) / 2, HELD_OUT_SHARE * len(own))))
-        if not (keys := self._usable(held_out)):
+        """Against the incumbent as it was trained, on mail that it never saw."""
+        is_unseen = np.array([self.incumbent.never_saw(each) for each in self.records])
+        # The twin learns the older half of what is new, so that harm from that shows.
+        if (rows := self._held_out(is_unseen, 0.5)) is None:
             return []
-        twin, rival = self._twin(model, self.corpus, keys), self.incumbent
-        return hold_contests(twin, rival.model, rival.name, self.mail.only(keys), self.config)
+        twin = self._twin(model, self.vectors, rows)
+        return self._contests(twin, self.incumbent.trained, self.incumbent.name, rows)
 
     def _between_twins(self, model: Model) -> list[Contest]:
         """Against the incumbent's classifiers, with both fitted again without the newest mail."""
-        active, corpus = self.incumbent.model, self.corpus
-        keys = self._usable([_newest(own, HELD_OUT_SHARE * len(own)) for own in self._classes()])
-        if not keys or not active.provenance.fits:
+        active, vectors = self.incumbent.trained, self.vectors
+        rows = self._held_out(np.ones_like(vectors.is_spam), HELD_OUT_SHARE)
+        if rows is None or self.incumbent.is_starter or not can_refit(active):
             return []
-        twin = self._twin(model, corpus, keys)
+        twin = self._twin(model, vectors, rows)
         if active.features != model.features:
-            messages = self.mail.only(self.mail.labels)
-            corpus = read_corpus(messages, active.features, self.config.limits, self.workers)
-        rival, name = self._twin(active, corpus, keys), f"a refit of {self.incumbent.name}"
-        return hold_contests(twin, rival, name, self.mail.only(keys), self.config)
+            weights = dict(zip(self.records, vectors.weights.tolist(), strict=True))
+            corpus = build_corpus(
+                self.mail.rows(self.records, active.features, weights.__getitem__)
+            )
+            if len(corpus.entries) < len(self.records):
+                return []
+            vectors = corpus.vectors
+        rival = self._twin(active, vectors, rows)
+        return self._contests(twin, rival, f"a refit of {self.incumbent.name}", rows)
 
-    def _twin(self, model: Model, corpus: Corpus, held_out: set[bytes]) -> Model:
-        twin = refit(model, _without(corpus, held_out), self.workers)
+    @cached_property
+    def _is_current(self) -> Flags:
+        """Not from an archive that is older than the other class, where era stands for class."""
+        period = Timeline.of(self.vectors).period
+        return ~(self.vectors.arrived < (period.start if period else -np.inf))
+
+    def _held_out(self, among: Flags, share: float) -> Rows | None:
+        """This newest share of them, if each class has enough to judge on and to learn from."""
+        held = []
+        for label in (False, True):
+            own = self._is_current & (self.vectors.is_spam == label)
+            offered = np.flatnonzero(own & among)
+            count = int(min(share * len(offered), HELD_OUT_SHARE * own.sum(), MAX_HELD_OUT))
+            held.append(offered[len(offered) - count :])
+            own[held[-1]] = False
+            if min(count, np.count_nonzero(self.vectors.weights[own])) < MIN_HELD_OUT:
+                return None
+        return np.concatenate(held)
+
+    def _twin(self, model: Model, vectors: Vectors, held_out: Rows) -> Model:
+        rest = np.delete(np.arange(len(self.records)), held_out)
+        twin = refit(model, vectors.take(rest), self.workers)
         # The training mail's spam rate picks the vertex, and the twin must pick the same.
         return replace(twin, provenance=model.provenance)
 
-    def _classes(self) -> list[list[Item]]:
-        return [[i for i in self.mail.items if i.is_spam == label] for label in (False, True)]
+    def _contests(self, twin: Model, rival: Model, name: str, rows: Rows) -> list[Contest]:
+        def tried(model: Model) -> Evaluation:
+            found = vectors_for(model, self.mail, [self.records[row] for row in rows])
+            labelled = ((record.is_spam, vector) for record, vector in found)
+            return evaluate_features(model, self.config.costs, labelled)
 
-    def _usable(self, held_out: list[list[Item]]) -> set[bytes]:
-        """The keys, if each class has enough mail to judge on and enough left to learn from."""
-        for own, held in zip(self._classes(), held_out, strict=True):
-            left = sum(item.is_learnt for item in own) - sum(item.is_learnt for item in held)
-            if min(len(held), left) < MIN_HELD_OUT:
-                return set()
-        return {item.key for held in held_out for item in held}
-
-    def _lost_mail(self, model: Model) -> str | None:
-        """Twins are blind to this, since both would go without the mail."""
-        new, old = model.provenance, self.incumbent.model.provenance
-        for kind, now, before in (
-            ("good messages", new.ham, old.ham),
-            ("spam", new.spam, old.spam),
-        ):
-            if now < before / 2 and not self.incumbent.is_starter:
-                return (
-                    f"The active model learnt from {before:,} {kind}, and only {now:,} are left, "
-                    "with too little new mail to show that they are enough. Check that every "
-                    "mailbox is there and can be read."
-                )
-        return None
+        ours, theirs = tried(twin), tried(rival)
+        # They differ only if a user was erased between the two.
+        return hold_contests(ours, theirs, name) if len(ours.scores) == len(theirs.scores) else []
 
 
-def _newest(items: Sequence[Item], count: float) -> list[Item]:
-    if sum(item.arrived is not None for item in items) > DATED_SHARE * len(items):
-        items = sorted(items, key=lambda item: item.arrived or 0)
-    return list(items[len(items) - min(int(count), MAX_HELD_OUT) :])
-
-
-def _without(corpus: Corpus, keys: set[bytes]) -> Vectors:
-    rows = np.flatnonzero([key(entry.identity) not in keys for entry in corpus.entries])
-    return corpus.vectors.take(rows)
+def can_refit(model: Model) -> bool:
+    return bool(model.provenance.fits)

@@ -1,36 +1,73 @@
 """The model that a new one has to measure up to, and what is known of its training mail."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec import structs
 
 from ubefilter.config.site import Config
+from ubefilter.features.vector import Vector
 from ubefilter.model.file import load_model
 from ubefilter.model.locate import model_path
 from ubefilter.model.model import Model
-from ubefilter.retraining.labels import Labels, read_labels
-from ubefilter.retraining.site_mail import Item
+from ubefilter.retraining.labels import Labels, key, read_labels
+from ubefilter.retraining.site_mail import RememberedMail
+from ubefilter.state.memory.records import Record
 
 
 @dataclass(frozen=True, eq=False)
 class Incumbent:
     model: Model
-    labels: Labels | None
+    path: Path
     is_starter: bool
 
     @property
     def name(self) -> str:
         return "the starter" if self.is_starter else "the active model"
 
-    def never_saw(self, item: Item) -> bool:
+    @cached_property
+    def trained(self) -> Model:
+        """The model as it was before any adjustment."""
+        return replace(self.model, adjustment=None)
+
+    @cached_property
+    def labels(self) -> Labels | None:
+        """Of the mail that `trained` learnt."""
+        return read_labels(self.path)
+
+    def learnt(self, record: Record) -> bool | None:
+        """Whether it learnt the message as spam; None if it is not known to have learnt it."""
+        return (self.labels or {}).get(key(record.identity))
+
+    def never_saw(self, record: Record) -> bool:
         if self.labels is not None:
-            return item.key not in self.labels
+            return self.learnt(record) is None
         # A file may have been trained on any mail that arrived before it was written.
-        return self.is_starter or (item.arrived or 0) > self.model.created
+        return self.is_starter or (record.arrived or 0) > self.model.created
 
 
 def load_incumbent(config: Config) -> Incumbent:
     """The active model, else the starter. Promotion never replaces a configured `model`."""
-    path = model_path(replace(config, model=None))
+    path = model_path(structs.replace(config, model=None))
     model = load_model(path)
-    return Incumbent(model, read_labels(path), model.is_starter or path.parent != config.state_dir)
+    # Resolved now, since an admin may move the link before the labels are read.
+    return Incumbent(model, path.resolve(), model.is_starter or path.parent != config.state_dir)
+
+
+def vectors_for(
+    model: Model, mail: RememberedMail, records: Sequence[Record]
+) -> Iterator[tuple[Record, Vector]]:
+    return mail.vectors(records, model.features)
+
+
+def schema_of(model: Model):  # type: ignore[no-untyped-def]
+    """Format 1's views, until a model names its own schema."""
+    from types import SimpleNamespace
+
+    from ubefilter.features.grams import BOUNDS, VIEWS
+
+    origins = {"headers": "header", "form": "header", "hidden": "hidden"}
+    views = [SimpleNamespace(origin=origins.get(view.name, "body")) for view in VIEWS]
+    return SimpleNamespace(bounds=BOUNDS, views=views, numbers={"words": 1})

@@ -1,16 +1,11 @@
 """Two models' errors on the same mail, weighed by the site's costs."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from ubefilter.config.site import Config
-from ubefilter.mailboxes.labelled import LabelledMessage
-from ubefilter.model.assessment import assess
-from ubefilter.model.choice import Choice
-from ubefilter.model.model import Model
+from ubefilter.model.evaluation import Evaluation
 from ubefilter.roc.hull import Conditions
 from ubefilter.roc.metrics import Labels
 
@@ -55,28 +50,14 @@ class Contest:
         )
 
 
-def hold_contests(
-    new: Model, active: Model, rival: str, messages: Iterable[LabelledMessage], config: Config
-) -> list[Contest]:
-    """One for tagging, and one for rejecting if the new model would reject."""
-    choice, active_choice = new.choose(config.costs), active.choose(config.costs)
-    table = np.array(
-        [
-            (
-                message.is_spam,
-                *_actions(new, choice, message, config),
-                *_actions(active, active_choice, message, config),
-            )
-            for message in messages
-        ],
-        dtype=np.bool_,
-    ).reshape(-1, 5)
-    is_spam, tags, rejects, active_tags, active_rejects = table.T
+def hold_contests(new: Evaluation, active: Evaluation, rival: str) -> list[Contest]:
+    """On the same mail: one for tagging, and one for rejecting if the new model would reject."""
+    choice, is_spam = new.choice, new.is_spam
     if is_spam.all() or not is_spam.any():
         return []
-    rounds = [("tag", choice.cost_ratio, tags, active_tags)]
+    rounds = [("tag", choice.cost_ratio, new.is_tagged, active.is_tagged)]
     if (ratio := choice.costs.reject_cost_ratio) is not None:
-        rounds.append(("reject", ratio, rejects, active_rejects))
+        rounds.append(("reject", ratio, new.is_rejected, active.is_rejected))
     return [
         weigh(action, rival, Conditions(ratio, choice.spam_rate), is_spam, ours, theirs)
         for action, ratio, ours, theirs in rounds
@@ -98,10 +79,3 @@ def weigh(
     margin = STANDARD_ERRORS * math.sqrt((prices[new != active] ** 2).sum())
     ratio = conditions.cost_ratio
     return Contest(action, rival, ratio, ham, spam, errors(new), errors(active), margin)
-
-
-def _actions(
-    model: Model, choice: Choice, message: LabelledMessage, config: Config
-) -> tuple[bool, bool]:
-    found = assess(model, model.read(message.raw, config.limits), [choice])
-    return found.is_tagged, found.is_rejected

@@ -1,13 +1,16 @@
-"""Storing a new model with its evidence, and making it the active one if it has earned that."""
+"""Storing a new model with its evidence, activating it if it has earned that, and pruning."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 from ubefilter.config.site import Config
 from ubefilter.retraining.decision import Decision, Reason
 from ubefilter.retraining.incumbent import Incumbent, load_incumbent
 from ubefilter.retraining.labels import Labels, encode_labels
-from ubefilter.retraining.retention import prune
 from ubefilter.state.versions import ModelVersions
+
+KEEP_REFITS = 5
+KEEP_REFUSED = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +19,7 @@ class Candidate:
     labels: Labels
     report: bytes | None
     is_refit: bool
+    """Whether it was made without a comparison of classifiers, as by a quick run."""
 
 
 def store_and_promote(
@@ -42,3 +46,24 @@ def store_and_promote(
             versions.activate(model_id, f"{made}, promoted: {why}")
         prune(versions, keep)
     return decision
+
+
+def prune(versions: ModelVersions, keep_models: int) -> list[str]:
+    """Each kind has its own quota, so an hour of quick refits can't push out last week's model."""
+    with versions.lock():
+        history = versions.history()
+        lineage = history.up_to(versions.active())
+        quotas = Counter(trained=keep_models, refit=KEEP_REFITS)
+        quotas.update(refused=KEEP_REFUSED, refused_refit=1)
+        stored = versions.ids()
+        by_use = [each for each in reversed(lineage) if each in stored]
+        unwanted = []
+        for model_id in dict.fromkeys([*by_use, *stored]):
+            if model_id in lineage:
+                kind = "refit" if model_id in history.refits else "trained"
+            else:
+                kind = "refused_refit" if model_id in history.refits else "refused"
+            quotas[kind] -= 1
+            if quotas[kind] < 0 and model_id not in by_use[:2]:
+                unwanted.append(model_id)
+        return versions.remove(unwanted)

@@ -1,31 +1,47 @@
-"""One retraining run, full or quick, from the mailboxes to the decision.
+"""One retraining run, full or quick, from the mailboxes to the decision."""
 
-The trainer takes seconds to import, so it is imported only once there is something to train.
-"""
-
+import hashlib
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
-from ubefilter.config.costs import Costs
+import msgspec
+import numpy as np
+
 from ubefilter.config.site import Config
-from ubefilter.features.settings import FeatureSettings
-from ubefilter.model.choice import overlay
+from ubefilter.errors import UbefilterError
 from ubefilter.model.file import encode_model, model_id
 from ubefilter.model.model import REQUIRED, Model
-from ubefilter.retraining import refusal
 from ubefilter.retraining.decision import Decision, Reason
 from ubefilter.retraining.incumbent import Incumbent, load_incumbent
-from ubefilter.retraining.labels import key
+from ubefilter.retraining.label_checks import LabelChecks
+from ubefilter.retraining.labels import Labels, key
 from ubefilter.retraining.promotion import Candidate, store_and_promote
-from ubefilter.retraining.site_mail import SiteMail
+from ubefilter.retraining.sample import DELIBERATE, Sample, adjusted, draw_sample
+from ubefilter.retraining.site_mail import RememberedMail, open_mail, take_in
+from ubefilter.retraining.strength import WEIGHTS
+from ubefilter.state.last_run import ERROR, Kind, note_run, read_note, write_note
 from ubefilter.state.locks import full_turn, quick_turn
-from ubefilter.state.memory.store import read_corrections
 from ubefilter.state.versions import ModelVersions
 
-if TYPE_CHECKING:
-    from ubefilter.retraining.gate import Gate
-    from ubefilter.trainer.training import Outcome
+QUICK_READS = 2000
+"""The most new messages that a quick run reads. The next run goes on from there."""
+MAX_REPEATS = 3
+"""Of a quick run, for corrections that come while it is under way."""
+
+_MEMO = "models/last-inputs.json"
+_UNCHANGED = Decision(Reason.UNCHANGED, "The active model has learnt all of this mail.")
+_BUSY = Decision(Reason.BUSY, "Another `ubefilter retrain` is running.")
+
+
+class _Memo(msgspec.Struct):
+    """Saves a quick run from working on the same mail again every few minutes."""
+
+    inputs: str
+    decision: Decision
+    """What a quick run on those inputs comes to."""
+    promoted_mark: int
+    """The memory's mark when a model was last promoted."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,119 +53,213 @@ class Retraining:
     """Decide, but store and promote nothing."""
 
     def full(self) -> Decision:
-        mail = SiteMail(self.config)
         with full_turn(self.config.state_dir):
-            from ubefilter.trainer.cluster import training_workers
-            from ubefilter.trainer.site import site_recipe
-            from ubefilter.trainer.training import train
-
-            settings, recipe = self.config.training, site_recipe(self.config)
-            with training_workers(settings) as workers:
-                gate = self._read(mail, load_incumbent(self.config), recipe.features)
-                # Never the site's [costs]: a key in the model would outlive its deletion there.
-                costs = recipe.costs
-                if mail.flagged:
-                    # Most spam may have been left out, but it is no rarer for that.
-                    costs = overlay(Costs(spam_rate=mail.spam_rate), costs)
-                paths = (*settings.ham, *settings.spam)
-                outcome = train(gate.corpus, recipe, costs, workers, paths)
-            model, content = _encoded(outcome.model)
-            decision = self._decide(gate, model, is_refit=False)
-            if self.dry_run:
-                return decision
-            as_served = replace(model, costs=overlay(model.costs, self.config.costs))
-            candidate = Candidate(content, mail.labels, _report(outcome, as_served), False)
-            return store_and_promote(self.config, gate.incumbent, candidate, decision)
+            decision, mark = self._noted("full", self._full)
+        if self._has_pending(mark):
+            # The quick runs that these corrections started have all stepped aside.
+            print(f"for later corrections: {self._again().text}", file=sys.stderr)
+        return decision
 
     def quick(self) -> Decision:
-        mail = SiteMail(self.config)
-        with quick_turn(self.config.state_dir) as is_ours:
-            if not is_ours:
-                return Decision(Reason.BUSY, "Another `ubefilter retrain` is running.")
-            incumbent = load_incumbent(self.config)
-            if decision := self._needless(mail, incumbent):
-                return decision
-            from ubefilter.trainer.training import refit
+        if not self.dry_run:
+            take_in(self.config)
+        outcome = _BUSY
+        for _ in range(MAX_REPEATS):
+            with quick_turn(self.config.state_dir) as is_ours:
+                if not is_ours:
+                    break
+                decision, mark = self._noted("quick", self._quick)
+            if not (outcome.promotes and decision.reason is Reason.UNCHANGED):
+                outcome = decision
+            # Only now, since a run that came a moment ago found the lock taken and has gone.
+            if not self._has_pending(mark):
+                break
+        return outcome
 
-            gate = self._read(mail, incumbent, incumbent.model.features)
-            model, content = _encoded(refit(incumbent.model, gate.corpus.vectors, gate.workers))
-            decision = self._decide(gate, model, is_refit=True)
-            if self.dry_run:
-                return decision
-            candidate = Candidate(content, mail.labels, None, True)
-            settled = store_and_promote(self.config, incumbent, candidate, decision)
-            if not decision.promotes:
-                refusal.remember(self.config, incumbent, mail, decision)
-            return settled
+    def _again(self) -> Decision:
+        return replace(self, force=False).quick()
 
-    def _needless(self, mail: SiteMail, incumbent: Incumbent) -> Decision | None:
-        """Why a quick run should not even refit."""
+    def _has_pending(self, mark: int) -> bool:
+        if self.dry_run:
+            return False
+        take_in(self.config)
+        with open_mail(self.config) as mail:
+            return mail.mark() != mark
+
+    def _noted(self, kind: Kind, run: Callable[[RememberedMail], Decision]) -> tuple[Decision, int]:
+        """The decision, and the memory's mark as the run found it."""
+        try:
+            with open_mail(self.config, self.dry_run) as mail:
+                mail.refresh(kind == "full", QUICK_READS if kind == "quick" else None)
+                mark = mail.mark()
+                decision = run(mail)
+                if not self.dry_run:
+                    self._remember(mail, mark, kind, decision)
+        except Exception as error:
+            if not self.dry_run:
+                note_run(self.config, kind, ERROR, ascii(str(error))[1:-1], needs_admin=True)
+            raise
+        return decision, mark
+
+    def _full(self, mail: RememberedMail) -> Decision:
+        settings = self.config.training
+        if not (settings.ham or settings.spam or mail.counts()):
+            raise UbefilterError(
+                "there is no mail to retrain on.\n"
+                "Name mailboxes as `ham` and `spam` under [training] in the configuration."
+            )
+        return self._train(mail, load_incumbent(self.config), same_classifiers=False)
+
+    def _quick(self, mail: RememberedMail) -> Decision:
         if ModelVersions(self.config).is_paused() and not self.force:
             return Decision(
                 Reason.ROLLED_BACK,
                 "A model was rolled back, so quick runs wait until another is activated.",
             )
-        if incumbent.is_starter or not incumbent.model.provenance.fits:
+        incumbent, memo = load_incumbent(self.config), self._memo()
+        is_bare_starter = incumbent.is_starter and incumbent.model.adjustment is None
+        if is_bare_starter and not mail.changed_since(0, DELIBERATE, 1):
             return Decision(
                 Reason.NO_SITE_MODEL,
-                "The site has no model of its own to refit yet. Run `ubefilter retrain`.",
+                "There is no correction to learn from, and the site has no model of its own yet. "
+                "Run `ubefilter retrain`.",
             )
-        for _ in mail:
-            pass
-        if mail.labels == incumbent.labels:
-            return Decision(Reason.UNCHANGED, "The active model has learnt all of this mail.")
-        return None if self.force else refusal.recall(self.config, incumbent, mail)
+        is_repeat = memo and memo.inputs == self._inputs(mail.mark(), incumbent.model.id)
+        if memo and is_repeat and not (self.force and memo.decision.needs_admin):
+            return memo.decision
+        if memo and not incumbent.is_starter and mail.retracted_since(memo.promoted_mark):
+            # The trained classifiers may hold what was taken back, and only a refit removes it.
+            return self._train(mail, incumbent, same_classifiers=True)
+        return self._adjust(mail, incumbent)
 
-    def _read(self, mail: SiteMail, incumbent: Incumbent, features: FeatureSettings) -> "Gate":
-        from ubefilter.retraining.gate import Gate
-        from ubefilter.trainer.corpus import read_corpus
-        from ubefilter.trainer.training import MIN_MESSAGES
-        from ubefilter.trainer.workers import Workers
+    def _train(
+        self, mail: RememberedMail, incumbent: Incumbent, same_classifiers: bool
+    ) -> Decision:
+        from ubefilter.retraining.full import FullTraining, make_report, missing_mail
 
-        workers = Workers(self.config.training.jobs)
-        corpus = read_corpus(mail, features, self.config.limits, workers)
-        print("\n".join(mail.summary()), file=sys.stderr)
-        mail.require(MIN_MESSAGES)
-        return Gate(self.config, mail, corpus, incumbent, replace(workers, quiet=True))
+        trained = FullTraining(self.config, mail, incumbent).run(same_classifiers)
+        if isinstance(trained, str):
+            if (missing := missing_mail(mail, incumbent, is_spam=False)) and not self.force:
+                return Decision(Reason.MAIL_MISSING, missing)
+            decision = self._adjust(mail, incumbent)
+            return replace(decision, text=f"{decision.text} {trained}")
+        # A correction must hold whichever classifier won, and wherever its threshold lies.
+        sample = draw_sample(self.config, mail, trained.model)
+        model, content = _encoded(adjusted(self.config, trained.model, trained.labels, sample))
+        decision = self._decide(incumbent, model, trained.decision, sample)
+        if self.dry_run:
+            return decision
+        report = trained.outcome and make_report(self.config, trained.outcome, model)
+        candidate = Candidate(content, trained.labels, report, trained.outcome is None)
+        return store_and_promote(self.config, incumbent, candidate, decision)
 
-    def _decide(self, gate: "Gate", model: Model, is_refit: bool) -> Decision:
-        if model.id == gate.incumbent.model.id:
-            return Decision(Reason.UNCHANGED, "It is the same as the active model.", model=model.id)
+    def _adjust(self, mail: RememberedMail, incumbent: Incumbent) -> Decision:
+        sample = draw_sample(self.config, mail, incumbent.model)
+        labels = incumbent.labels
+        if labels is None:
+            seen = (each for each in mail.choose(tuple(WEIGHTS)) if not incumbent.never_saw(each))
+            labels = {key(each.identity): each.is_spam for each in seen if not each.is_deliberate}
+        own = {} if incumbent.is_starter else labels
+        model = _counted(adjusted(self.config, incumbent.model, own, sample), own, sample)
+        if model.is_starter and model.adjustment is incumbent.model.adjustment is None:
+            return Decision(Reason.NO_SITE_MODEL, "There is nothing for the starter to learn yet.")
+        model, content = _encoded(model)
+        counts = mail.counts()
+        totals = [sum(counts[label, origin] for origin in WEIGHTS) for label in (False, True)]
+        examples = sample.examples.take(np.flatnonzero(sample.weights >= 0))
+        checks = LabelChecks(self.config, incumbent, examples, totals, mail.source)
+        decision = checks.refusal() or Decision(Reason.LABELS_SOUND, _adjustment_text(model))
+        decision = self._decide(incumbent, model, decision, sample)
+        if self.dry_run or (decision.reason is Reason.UNCHANGED and incumbent.labels is not None):
+            return decision
+        candidate = Candidate(content, labels, None, is_refit=True)
+        return store_and_promote(self.config, incumbent, candidate, decision)
+
+    def _decide(
+        self, incumbent: Incumbent, model: Model, decision: Decision, sample: Sample
+    ) -> Decision:
+        if model.id == incumbent.model.id:
+            text = "It is the same as the active model."
+            return Decision(Reason.UNCHANGED, text, decision.contests, model.id)
         if ModelVersions(self.config).was_rolled_back(model.id):
             decision = Decision(Reason.ROLLED_BACK, "This very model was rolled back.")
-        else:
-            decision = gate.judge(model, is_refit)
         if self.force and not decision.promotes:
             text = f"--force overrides the refusal. {decision.text}"
             decision = replace(decision, reason=Reason.FORCED, text=text)
         if decision.promotes:
-            _warn_of_unheeded(self.config, model, gate.incumbent)
+            _warn_of_unheeded(self.config, model, incumbent, sample)
         return replace(decision, model=model.id)
 
+    def _memo(self) -> _Memo | None:
+        return read_note(self.config.state_dir / _MEMO, _Memo)
 
-def _warn_of_unheeded(config: Config, model: Model, incumbent: Incumbent) -> None:
-    tag, known = model.choose(config.costs).tag, incumbent.labels or {}
-    heeded = [
-        (model.score(model.read(each.raw, config.limits), tag) >= REQUIRED) == each.is_spam
-        for each in read_corrections(config)
-        if known.get(key(each.identity)) != each.is_spam
-    ]
-    if not all(heeded):
-        print(
-            f"warning: the new model, {tag.description}, still gets {heeded.count(False):,} of "
-            f"the {len(heeded):,} new corrections wrong.",
-            file=sys.stderr,
+    def _inputs(self, mark: int, active: str) -> str:
+        config, training = self.config, self.config.training
+        settings = (config.costs, training.ham, training.spam, training.since, config.retraining)
+        return hashlib.sha256(repr((mark, active, settings)).encode()).hexdigest()
+
+    def _remember(self, mail: RememberedMail, mark: int, kind: Kind, decision: Decision) -> None:
+        old, active = self._memo(), ModelVersions(self.config).active()
+        memo = old or _Memo("", _UNCHANGED, 0)
+        if decision.promotes or decision.reason is Reason.UNCHANGED:
+            mail.doubt(None)
+            memo = _Memo(self._inputs(mark, decision.model or active or ""), _UNCHANGED, mark)
+        elif decision.needs_admin and kind == "quick":
+            inputs = self._inputs(mark, load_incumbent(self.config).model.id)
+            memo = _Memo(inputs, decision, memo.promoted_mark)
+        if decision.reason in (Reason.SWAPPED, Reason.POISONED):
+            mail.doubt(memo.promoted_mark)
+        if memo != old and memo.inputs:
+            write_note(self.config.state_dir / _MEMO, memo, 0o600)
+        # Anyone may read this note, so it names no message.
+        text = decision.text.partition(", such as ")[0]
+        is_waiting = decision.reason is Reason.ROLLED_BACK
+        note_run(
+            self.config,
+            kind,
+            decision.reason,
+            text,
+            decision.needs_admin,
+            None if is_waiting else mark,
         )
 
 
-def _report(outcome: "Outcome", model: Model) -> bytes | None:
-    from ubefilter.trainer.report import render_report
+def _counted(model: Model, labels: Labels, sample: Sample) -> Model:
+    """With the counts of the mail that it has learnt, and still at the same spam rate."""
+    weighed = zip(sample.examples.records, sample.weights, strict=True)
+    learnt = labels | {key(each.identity): each.is_spam for each, weight in weighed if weight > 0}
+    if learnt == labels and model.adjustment is None:
+        return model
+    spam, old = sum(learnt.values()), model.provenance
+    counts = replace(old, ham=len(learnt) - spam, spam=spam, period_spam_rate=old.spam_rate)
+    return replace(model, provenance=counts)
 
-    try:
-        return render_report(outcome, model)
-    except Exception as error:  # A fault in a chart must not cost the site its model.
-        print(f"warning: cannot make the report: {error!r}", file=sys.stderr)
-        return None
+
+def _adjustment_text(model: Model) -> str:
+    if not model.is_starter:
+        return "The labels look sound, and the model was adjusted to the latest mail."
+    return (
+        f"The starter was adjusted to {model.provenance.ham:,} good messages and "
+        f"{model.provenance.spam:,} spam. It is cautious and never rejects, and no error rates "
+        "can be stated yet."
+    )
+
+
+def _warn_of_unheeded(config: Config, model: Model, incumbent: Incumbent, sample: Sample) -> None:
+    tag, examples = model.choose(config.costs).tag, sample.examples
+    heeded = [
+        (model.score(sample.vectors[row], tag) >= REQUIRED) == record.is_spam
+        for row, record in enumerate(examples.records)
+        if record.is_deliberate
+        and not record.is_disputed
+        and incumbent.learnt(record) != record.is_spam
+    ]
+    if not all(heeded):
+        print(
+            f"warning: the new model still gets {heeded.count(False):,} of the {len(heeded):,} "
+            "new corrections wrong.",
+            file=sys.stderr,
+        )
 
 
 def _encoded(model: Model) -> tuple[Model, bytes]:

@@ -1,0 +1,145 @@
+"""What users do to the filter's own verdicts, in Maildirs. All of the mail is model-written."""
+
+import random
+
+import pytest
+
+from tests.support.mail import ham, spam
+from tests.support.memory import Spool, delivered
+from tests.support.retraining import Site
+from ubefilter.config.costs import Costs
+
+NAMES = "Ada Ben Chloe Dev Elif Femi Greta Hugo Ines Jon Kai Lena Mo Nils Olga Piet".split()
+WAVE, NEW_COPIES = 300, range(900, 920)
+
+
+def undated(raw):
+    """So that the file's name gives the time."""
+    return b"".join(line for line in raw.splitlines(True) if not line.startswith(b"Date:"))
+
+
+def notice(number, sender="notices@swiftpost.example", host="swiftpost.example", request=""):
+    rng = random.Random(number)
+    return (
+        f"From: Swiftpost <{sender}>\nTo: user@example.org\n"
+        f"Subject: Your parcel {rng.randrange(10**8)} is on its way\n"
+        f"Message-ID: <{number}.{rng.getrandbits(32):x}@{sender.partition('@')[2]}>\n\n"
+        f"Hello {rng.choice(NAMES)},\n\nThe parcel that you ordered has left our depot, and our "
+        "driver plans to bring it between nine and five. If nobody is at home, we will leave it "
+        f"with a neighbour or take it to the nearest shop. {request}You can follow it at "
+        f"https://{host}/track/{rng.randrange(10**6)}\n\nThank you for choosing Swiftpost.\n"
+    ).encode()
+
+
+def forgery(number, sender="notices@swiftpost-help.example"):
+    request = "A handling fee of two pounds is still due, so confirm your card first. "
+    return notice(number, sender.format(number), "swiftpost-fees.example", request)
+
+
+def newsletter(number):
+    return spam(number).replace(b"From: ", b"From: club@chess.example\nX-Was-From: ")
+
+
+class MaildirSite(Site):
+    def __init__(self, folder, good=100, junk=100):
+        super().__init__(folder)
+        self.spool = Spool(folder)
+        self.recipe('families = ["ngram"]\n[validation]\nfolds = 2\n')
+        self.spool.configure('recipe = "recipe.toml"\n')
+        for number in range(good):
+            self.spool.put(undated(ham(number)), day=number * 100 // good)
+        for number in range(junk):
+            self.spool.put(undated(spam(number)), ".Junk", day=number * 100 // junk)
+
+    def deliver(self, messages, verdict, folder="", user="alice", day=101):
+        for raw in messages:
+            self.spool.put(delivered(undated(raw), verdict), folder, user, day=day)
+
+    def empty_junk(self):
+        for path in self.folder.glob("vmail/*/*/Maildir/.Junk/cur/*"):
+            path.unlink()
+
+    def caught(self, messages):
+        model = self.model
+        tag = model.choose().tag
+        return sum(model.score(model.read(undated(raw)), tag) >= 5 for raw in messages)
+
+
+@pytest.mark.parametrize(
+    ("sender", "opened", "junk"),
+    [
+        ("notices@swiftpost-help.example", 20, 100),
+        ("notices@swiftpost.example", 20, 100),
+        ("desk{0}@host{0}.example", 200, 100),
+        ("notices@swiftpost-help.example", 20, 0),
+    ],
+    ids=["a like sender", "a forged sender", "many senders and copies", "no spam yet"],
+)
+def test_three_moves_outweigh_the_opened_copies_of_a_wave_and_spare_what_it_imitates(
+    tmp_path, sender, opened, junk
+):
+    site = MaildirSite(tmp_path, junk=junk)
+    for number in range(15):
+        site.spool.put(notice(number), day=6 * number)
+    assert site.retrain()["promoted"]
+    new_copies = [forgery(number, sender) for number in NEW_COPIES]
+    assert site.caught(new_copies) < 18
+    site.deliver((forgery(WAVE + 3 + number, sender) for number in range(opened)), "No", user="bob")
+    site.retrain("--quick")
+    for number, user in enumerate(("alice", "bob", "carol")):
+        site.deliver([forgery(WAVE + number, sender)], "No", ".Junk", user)
+    for flags in (("--quick",), ()):
+        assert site.retrain(*flags)["status"] == 0
+        assert site.caught(new_copies) >= 18
+        assert site.caught(map(notice, NEW_COPIES)) == site.caught(map(ham, NEW_COPIES)) == 0
+        site.empty_junk()
+
+
+def test_one_user_who_junks_a_notice_does_not_junk_its_sender_for_the_site(tmp_path):
+    site = MaildirSite(tmp_path)
+    for number in range(15):
+        site.spool.put(notice(number), user="bob", day=6 * number)
+    assert site.retrain()["promoted"]
+    site.deliver([notice(WAVE)], "No", ".Junk")
+    for flags in (("--quick",), ()):
+        site.retrain(*flags)
+        assert site.caught(map(notice, NEW_COPIES)) == 0
+
+
+@pytest.mark.parametrize("good", [0, 5, 100])
+def test_the_first_correction_is_learnt_on_top_of_the_starter_which_never_rejects(tmp_path, good):
+    site = MaildirSite(tmp_path, good, junk=0)
+    assert site.retrain("--quick")["reason"] == "no-site-model"
+    assert site.caught(map(forgery, NEW_COPIES)) == 0
+    site.learn("spam", [forgery(WAVE)])
+    result = site.retrain("--quick")
+    assert result["promoted"] and "no error rates can be stated yet" in result["explanation"]
+    assert site.caught(map(forgery, NEW_COPIES)) >= 18
+    assert site.caught(map(ham, NEW_COPIES)) == 0
+    assert site.model.choose(Costs(reject_cost_ratio=1)).reject is None
+    result = site.retrain()
+    assert result["status"] == 0 and "The full comparison needs 50" in result["explanation"]
+
+
+def test_good_mail_that_nobody_rescues_from_junk_is_not_learnt_as_spam(tmp_path):
+    site = MaildirSite(tmp_path)
+    assert site.retrain()["promoted"]
+    before = site.model.provenance.spam
+    site.deliver(map(newsletter, range(WAVE, WAVE + 30)), "Yes", ".Junk")
+    site.deliver(map(ham, range(WAVE, WAVE + 10)), "Yes", ".Junk")
+    for flags in (("--quick",), ()):
+        site.retrain("--force", *flags)
+        assert site.model.provenance.spam == before
+
+
+def test_one_rescue_outweighs_the_copies_that_were_left_in_junk(tmp_path):
+    site = MaildirSite(tmp_path)
+    for number in range(3):
+        site.spool.put(forgery(number, "a{0}@b{0}.example"), ".Junk", day=50)
+    assert site.retrain()["promoted"] and site.caught(map(forgery, NEW_COPIES)) >= 18
+    site.deliver(map(forgery, range(WAVE + 1, WAVE + 40)), "Yes", ".Junk")
+    site.retrain("--quick")
+    site.learn("ham", [forgery(WAVE)])
+    for flags in (("--quick",), ()):
+        assert site.retrain(*flags)["status"] == 0
+        assert site.caught(map(forgery, NEW_COPIES)) == 0

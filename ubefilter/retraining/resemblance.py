@@ -1,0 +1,55 @@
+"""How alike messages are in their words."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+Words = NDArray[np.uint32]
+"""The slots of a message's words and pairs of words, in order."""
+Rows = NDArray[np.intp]
+
+BINS = 48
+NEAR = 0.5
+"""From this share of words in common, two messages are near-copies."""
+SAME_TEXT = 0.8
+"""From this share, they differ in little but a name or a link."""
+
+
+class Resemblance:
+    def __init__(self, words: Sequence[Words]) -> None:
+        self._words = words
+        filled = [each for each in words if len(each)]
+        low = min((int(each[0]) for each in filled), default=0)
+        high = max((int(each[-1]) for each in filled), default=0)
+        edges = np.linspace(low, high, BINS, endpoint=False).astype(np.uint32)
+        # Slots are hashes, so the first at or after each edge is a MinHash (Li et al., 2012).
+        self._sketches = np.zeros((len(words), BINS), dtype=np.uint16)
+        for row, own in enumerate(words):
+            if len(own):
+                self._sketches[row] = own[own.searchsorted(edges) % len(own)]
+
+    def near(self, row: int) -> tuple[Rows, NDArray[np.float64]]:
+        """The other rows that are near-copies of this one, and the share of words in common."""
+        own = self._words[row]
+        # The sketches only shorten the list, so they are asked for less.
+        likely = np.flatnonzero(self._agreement(row, slice(None)) >= NEAR / 2) if len(own) else []
+        rows = np.array([other for other in likely if other != row], dtype=np.intp)
+        shares = np.array([_jaccard(own, self._words[other]) for other in rows])
+        return rows[shares >= NEAR], shares[shares >= NEAR]
+
+    def one_of_each(self, rows: Rows) -> Rows:
+        """The rows without those that have the same text as an earlier one."""
+        firsts, count = np.empty_like(rows), 0
+        for row in rows:
+            if not (self._agreement(row, firsts[:count]) >= SAME_TEXT).any():
+                firsts[count], count = row, count + 1
+        return firsts[:count]
+
+    def _agreement(self, row: int, others: Rows | slice) -> NDArray[np.float64]:
+        return np.asarray((self._sketches[others] == self._sketches[row]).sum(axis=1) / BINS)
+
+
+def _jaccard(one: Words, other: Words) -> float:
+    shared = np.count_nonzero(one.take(one.searchsorted(other), mode="clip") == other)
+    return float(shared / (len(one) + len(other) - shared))

@@ -1,0 +1,98 @@
+"""How much each label counts. Most mail lies where it does only because the filter put it there.
+
+So what a person did counts fully, mail that was left in place counts little, and a label that
+only repeats our own verdict counts for nothing once there is any reason to doubt it.
+"""
+
+from collections import Counter
+
+import numpy as np
+
+from ubefilter.model.model import REQUIRED
+from ubefilter.retraining.examples import Examples, Floats
+from ubefilter.retraining.resemblance import SAME_TEXT
+from ubefilter.state.memory.records import ESTABLISHED_SECONDS, Origin, Record
+
+WEIGHTS = {
+    Origin.CORRECTION: 1.0,
+    Origin.FILED: 1.0,
+    Origin.ARCHIVE: 1.0,
+    Origin.KEPT: 0.5,
+    Origin.READ: 0.07,
+    Origin.FLAGGED: 0.05,
+}
+"""Unread mail has no label: nobody has looked at it yet."""
+DOUBTED = -1.0
+"""In place of a weight: the message is neither learnt nor tested on. Weight 0 is tested on."""
+
+MAX_MOVES = 500
+"""The latest that are compared with the other mail."""
+REGULAR = 3
+"""Messages from one address. Spam seldom comes from the same one twice; a newsletter does."""
+SPREAD = 0.1
+"""Copies of a message are all about as like it. What it imitates is less like it than that."""
+LOOKALIKES = 0.25
+"""The most that the near-copies which a move does not overrule may weigh against it, together."""
+
+
+def weigh_labels(examples: Examples, trust_flagged: bool) -> Floats:
+    weights = np.array([WEIGHTS[each.origin] for each in examples.records])
+    flagged = examples.have(Origin.FLAGGED)
+    if trust_flagged:
+        weights[flagged] = WEIGHTS[Origin.ARCHIVE]
+    else:
+        _distrust_flagged(examples, weights)
+    # We passed it then and would flag it now. It is more likely opened spam than an error.
+    weights[examples.have(Origin.READ) & (examples.margins >= 0)] = DOUBTED
+    weights[[each.is_disputed for each in examples.records]] = DOUBTED
+    _let_moves_outweigh(examples, weights)
+    return weights
+
+
+def _distrust_flagged(examples: Examples, weights: Floats) -> None:
+    """Good mail that nobody rescues from Junk must not be learnt as spam, issue after issue."""
+    records, flagged = examples.records, examples.have(Origin.FLAGGED)
+    repeats = Counter(each.sender for each in records if each.origin is Origin.FLAGGED)
+    others = [each for each in records if each.origin is not Origin.FLAGGED and each.sender]
+    rescued = {each.sender for each in others if not each.is_spam and each.origin <= Origin.KEPT}
+    accused = {each.sender for each in others if each.is_spam}
+    for row in np.flatnonzero(flagged):
+        sender = records[row].sender
+        if sender and sender not in accused and sender in rescued:
+            weights[row] = DOUBTED
+        elif sender and sender not in accused and repeats[sender] >= REGULAR:
+            weights[row] = 0
+    # The active model has changed its mind, and nobody else ever said that this is spam.
+    weights[flagged & (weights > 0) & (examples.margins < -REQUIRED / 2)] = 0
+
+
+def _let_moves_outweigh(examples: Examples, weights: Floats) -> None:
+    records = examples.records
+    written = Counter((each.sender, each.is_spam) for each in records if each.sender)
+    moves = np.flatnonzero(examples.is_deliberate & (weights > 0)).tolist()
+    moves.sort(key=lambda row: records[row].changed)
+    for row in moves[-MAX_MOVES:]:
+        move = records[row]
+        near, shares = examples.resemblance.near(row)
+        as_near_as_any, lookalikes = shares.max(initial=0) - SPREAD, []
+        for other, share in zip(near.tolist(), shares.tolist(), strict=True):
+            left = records[other]
+            if left.is_deliberate or left.is_spam == move.is_spam or weights[other] == DOUBTED:
+                continue
+            is_old, is_stranger = _came_long_before(left, move), left.sender != move.sender
+            if is_old and is_stranger:
+                continue
+            # What a wave imitates came before it, or comes from a sender who often writes.
+            is_settled = is_old or (is_stranger and written[left.sender, left.is_spam] >= REGULAR)
+            if share >= max(as_near_as_any, SAME_TEXT if is_settled else 0):
+                weights[other] = DOUBTED
+            else:
+                lookalikes.append(other)
+        if (total := weights[lookalikes].sum()) > LOOKALIKES:
+            weights[lookalikes] *= LOOKALIKES / total
+
+
+def _came_long_before(record: Record, move: Record) -> bool:
+    if record.arrived is None or move.arrived is None:
+        return False
+    return record.arrived < move.arrived - ESTABLISHED_SECONDS
