@@ -5,8 +5,6 @@ import pytest
 
 from tests.support.mail import HAM_WORDS, SPAM_WORDS, sentences
 from tests.support.retraining import Site
-from ubefilter.model import locate
-from ubefilter.state import versions
 from ubefilter.trainer import report
 
 
@@ -33,8 +31,7 @@ def _starter(made_once):
 @pytest.fixture(autouse=True)
 def _own_starter_and_no_charts(_starter, monkeypatch, request):
     """What the shipped starter makes of model-written mail changes whenever it is retrained."""
-    for module in (locate, versions):
-        monkeypatch.setattr(module, "starter_path", lambda: _starter)
+    monkeypatch.setenv("UBEFILTER_STARTER", str(_starter))
     if "real_report" not in request.fixturenames:
         monkeypatch.setattr(report, "render_report", lambda outcome, model, _: model.id.encode())
 

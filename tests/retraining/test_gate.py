@@ -51,9 +51,10 @@ def test_the_model_learns_all_mail_and_its_twin_is_judged_on_the_newest(site, mo
     [((), ""), (LATER, ""), ((), "[features]\nstem = true\n")],
     ids=["no new mail", "new mail", "other features"],
 )
-def test_a_worse_model_is_refused_but_kept_with_its_report(site, later, features):
+def test_a_worse_model_is_refused_but_kept_with_its_report(site, later, features, monkeypatch):
+    monkeypatch.setattr(gate, "catches_next_to_nothing", lambda *_: None)
     site.add(map(ham, later), map(spam, later))
-    site.recipe('families = ["c45"]\nmethods = ["threshold"]\nterms = 2\n' + features)
+    site.recipe(BLIND + features)
     assert refusal(site) == ("worse", 0)
     newest = site.versions.ids()[0]
     assert site.versions.report_path(newest).exists()

@@ -9,7 +9,8 @@ from tests.support.cli import json_lines, only_error, ubefilter
 from tests.support.mail import ham, spam
 from tests.support.mailboxes import maildir
 from tests.support.models import tiny_model
-from tests.support.retraining import SIZE, campaign
+from tests.support.released import released_site
+from tests.support.retraining import SIZE, Site, campaign
 from ubefilter.retraining import promotion, run
 from ubefilter.state.last_run import last_run
 from ubefilter.state.locks import full_turn, quick_turn
@@ -266,3 +267,13 @@ def test_a_damaged_record_is_an_error_and_removing_it_mends_that(site):
     record.unlink()
     assert site.retrain("--quick")["status"] == 0
     assert site.versions.labels_path(site.model.id).exists()
+
+
+@pytest.mark.parametrize("flags", [(), ("--quick",)], ids=["full", "quick"])
+def test_a_run_goes_on_from_a_site_that_the_first_release_left(tmp_path, flags):
+    site = Site(released_site(tmp_path).parent)
+    assert site.model.format_version == 1 and not site.flags(campaign(2))
+    site.learn("spam", [campaign(1)])
+    assert site.retrain(*flags)["promoted"]
+    assert site.flags(campaign(2)) and site.flags(spam(999)) and not site.flags(ham(999))
+    assert site.model.choose().reject is None

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ubefilter.features.schema import Schema, Slots
 from ubefilter.model.adjustment import Adjustment
 from ubefilter.model.model import REQUIRED
 from ubefilter.retraining.examples import Flags, Floats
-
-Slots = NDArray[np.uint32]
 
 SHARES = {"body": 0.6, "header": 0.4, "hidden": 0.0}
 """Of the adjustment, which the views of each origin divide equally."""
@@ -41,10 +40,9 @@ class Goals:
     weights: Floats
 
 
-def fit_adjustment(
-    goals: Goals, bounds: Sequence[int], origins: Sequence[str], start: float = 0.0
-) -> Adjustment | None:
+def fit_adjustment(goals: Goals, schema: Schema, start: float = 0.0) -> Adjustment | None:
     """None if no score has to move. `start` is what a message unlike all of these gains."""
+    bounds, origins = schema.bounds, [view.origin for view in schema.views]
     signs = np.where(goals.is_spam, 1.0, -1.0)
     needs = signs * (goals.points - start)
     if not start and not (needs > 0).any():
@@ -52,9 +50,9 @@ def fit_adjustment(
     is_narrow = np.count_nonzero(~goals.is_spam) < MIN_GOOD_MAIL
     ignored = max(needs[goals.is_spam].max(initial=0), 0) if is_narrow else 0.0
     needs[goals.is_spam & (needs > 0)] += ignored
-    slots, scales, unknown = _scales(goals, bounds[-1], is_narrow)
+    slots, scales, unknown = _scales(goals, schema.width, is_narrow)
     shares = np.array([SHARES[origin] / origins.count(origin) for origin in origins])
-    column_of = np.zeros(bounds[-1], np.intp)
+    column_of = np.zeros(schema.width, np.intp)
     column_of[slots] = np.arange(len(slots))
     rows = [_row(column_of[own], own.searchsorted(bounds), scales, shares) for own in goals.slots]
     bias = 0.0 if is_narrow else BIAS
@@ -62,7 +60,7 @@ def fit_adjustment(
     votes = [np.bincount(row.views, weights[row.columns] * row.values, len(shares)) for row in rows]
     roots = np.sqrt(shares).repeat(np.diff(slots.searchsorted(bounds)))
     return Adjustment(
-        bounds=tuple(bounds),
+        bounds=tuple(bounds.tolist()),
         slots=slots,
         rows=np.column_stack([weights * scales * roots, scales**2]).astype(np.float16),
         unknown=unknown**2,

@@ -7,17 +7,18 @@ import numpy as np
 
 from ubefilter.config.costs import Costs
 from ubefilter.config.site import Config
+from ubefilter.features.formats import NEWEST
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.model.advice import catches_next_to_nothing
 from ubefilter.model.choice import overlay
 from ubefilter.model.model import REQUIRED, Model
 from ubefilter.retraining.decision import Decision, Reason
-from ubefilter.retraining.examples import Examples
-from ubefilter.retraining.gate import Gate, can_refit
-from ubefilter.retraining.incumbent import Incumbent, vectors_for
+from ubefilter.retraining.examples import Examples, Floats
+from ubefilter.retraining.gate import Gate
+from ubefilter.retraining.incumbent import Incumbent
 from ubefilter.retraining.label_checks import LabelChecks
 from ubefilter.retraining.labels import Labels, key
-from ubefilter.retraining.sample import words_of
+from ubefilter.retraining.resemblance import words_of
 from ubefilter.retraining.site_mail import RememberedMail
 from ubefilter.retraining.strength import DOUBTED, WEIGHTS, weigh_labels
 from ubefilter.state.memory.records import Origin, Record
@@ -80,7 +81,10 @@ class FullTraining:
         print("\n".join(self.mail.summary()), file=sys.stderr)
         if too_little := shortage(chosen, trust):
             return too_little
-        same_classifiers = same_classifiers and can_refit(incumbent.model)
+        # Thresholds do not carry over from an older format.
+        same_classifiers &= incumbent.model.schema is NEWEST and bool(
+            incumbent.model.provenance.fits
+        )
         features = incumbent.model.features if same_classifiers else recipe.features
         corpus, records, refusal = self._read(chosen, features)
         if too_little := shortage(records, trust):
@@ -119,9 +123,9 @@ class FullTraining:
         tag = model.choose(self.config.costs).tag
         model.prepare([tag])
         records, words, margins = [], [], []
-        for record, vector in vectors_for(model, self.mail, chosen):
+        for record, vector in self.mail.vectors(chosen, model.features, model.schema):
             records.append(record)
-            words.append(words_of(vector.slots, model).copy())
+            words.append(words_of(vector, model.schema))
             margins.append(model.score(vector, tag) - REQUIRED)
         examples = Examples(records, words, np.array(margins))
         weights = weigh_labels(examples, self.config.retraining.trust_flagged)
@@ -142,7 +146,7 @@ class FullTraining:
         return corpus, kept, checks.refusal()
 
 
-def _summarise(examples: Examples, weights: np.ndarray) -> None:  # type: ignore[type-arg]
+def _summarise(examples: Examples, weights: Floats) -> None:
     flagged, is_learnt = examples.have(Origin.FLAGGED), weights > 0
     for title, rows in (
         ("left out, contradicted by what people did or by the active model", weights == DOUBTED),

@@ -12,7 +12,7 @@ from ubefilter.model.evaluation import Evaluation, evaluate_features
 from ubefilter.model.model import Model
 from ubefilter.retraining.decision import Decision, Reason
 from ubefilter.retraining.examples import Flags
-from ubefilter.retraining.incumbent import Incumbent, vectors_for
+from ubefilter.retraining.incumbent import Incumbent
 from ubefilter.retraining.paired_cost_test import Contest, hold_contests
 from ubefilter.retraining.resemblance import Rows
 from ubefilter.retraining.site_mail import RememberedMail
@@ -80,7 +80,7 @@ class Gate:
         """Against the incumbent's classifiers, with both fitted again without the newest mail."""
         active, vectors = self.incumbent.trained, self.vectors
         rows = self._held_out(np.ones_like(vectors.is_spam), HELD_OUT_SHARE)
-        if rows is None or self.incumbent.is_starter or not can_refit(active):
+        if rows is None or self.incumbent.is_starter or not active.provenance.fits:
             return []
         twin = self._twin(model, vectors, rows)
         if active.features != model.features:
@@ -121,14 +121,12 @@ class Gate:
 
     def _contests(self, twin: Model, rival: Model, name: str, rows: Rows) -> list[Contest]:
         def tried(model: Model) -> Evaluation:
-            found = vectors_for(model, self.mail, [self.records[row] for row in rows])
+            found = self.mail.vectors(
+                [self.records[row] for row in rows], model.features, model.schema
+            )
             labelled = ((record.is_spam, vector) for record, vector in found)
             return evaluate_features(model, self.config.costs, labelled)
 
         ours, theirs = tried(twin), tried(rival)
         # They differ only if a user was erased between the two.
         return hold_contests(ours, theirs, name) if len(ours.scores) == len(theirs.scores) else []
-
-
-def can_refit(model: Model) -> bool:
-    return bool(model.provenance.fits)

@@ -1,6 +1,5 @@
 """The model that a new one has to measure up to, and what is known of its training mail."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,12 +7,10 @@ from pathlib import Path
 from msgspec import structs
 
 from ubefilter.config.site import Config
-from ubefilter.features.vector import Vector
 from ubefilter.model.file import load_model
 from ubefilter.model.locate import model_path
 from ubefilter.model.model import Model
 from ubefilter.retraining.labels import Labels, key, read_labels
-from ubefilter.retraining.site_mail import RememberedMail
 from ubefilter.state.memory.records import Record
 
 
@@ -54,20 +51,3 @@ def load_incumbent(config: Config) -> Incumbent:
     model = load_model(path)
     # Resolved now, since an admin may move the link before the labels are read.
     return Incumbent(model, path.resolve(), model.is_starter or path.parent != config.state_dir)
-
-
-def vectors_for(
-    model: Model, mail: RememberedMail, records: Sequence[Record]
-) -> Iterator[tuple[Record, Vector]]:
-    return mail.vectors(records, model.features)
-
-
-def schema_of(model: Model):  # type: ignore[no-untyped-def]
-    """Format 1's views, until a model names its own schema."""
-    from types import SimpleNamespace
-
-    from ubefilter.features.grams import BOUNDS, VIEWS
-
-    origins = {"headers": "header", "form": "header", "hidden": "hidden"}
-    views = [SimpleNamespace(origin=origins.get(view.name, "body")) for view in VIEWS]
-    return SimpleNamespace(bounds=BOUNDS, views=views, numbers={"words": 1})

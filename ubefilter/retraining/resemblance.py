@@ -5,7 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-Words = NDArray[np.uint32]
+from ubefilter.features.schema import Schema, Slots
+from ubefilter.features.vector import Vector
+
+Words = Slots
 """The slots of a message's words and pairs of words, in order."""
 Rows = NDArray[np.intp]
 
@@ -14,6 +17,13 @@ NEAR = 0.5
 """From this share of words in common, two messages are near-copies."""
 SAME_TEXT = 0.8
 """From this share, they differ in little but a name or a link."""
+
+
+def words_of(vector: Vector, schema: Schema) -> Words:
+    view = schema.numbers["words"]
+    start, end = vector.slots.searchsorted(schema.bounds[view : view + 2])
+    # A copy, so that the rest of the vector can be freed.
+    return vector.slots[start:end].copy()
 
 
 class Resemblance:

@@ -9,8 +9,8 @@ from ubefilter.features.vector import Vector
 from ubefilter.model.model import REQUIRED, Model
 from ubefilter.retraining.adjusting import MIN_GOOD_MAIL, Goals, fit_adjustment
 from ubefilter.retraining.examples import Examples, Floats
-from ubefilter.retraining.incumbent import schema_of, vectors_for
 from ubefilter.retraining.labels import Labels, key
+from ubefilter.retraining.resemblance import words_of
 from ubefilter.retraining.site_mail import RememberedMail
 from ubefilter.retraining.strength import WEIGHTS, weigh_labels
 from ubefilter.state.memory.records import Origin, by_arrival
@@ -43,26 +43,19 @@ def draw_sample(config: Config, mail: RememberedMail, model: Model) -> Sample:
     corrections = mail.changed_since(0, DELIBERATE, MAX_CORRECTIONS)
     left = [origin for origin in WEIGHTS if origin not in DELIBERATE]
     newest = mail.newest(False, MAX_GOOD_MAIL, left) + mail.newest(True, MAX_SPAM, left)
-    found = dict(vectors_for(model, mail, corrections + newest))
+    found = dict(mail.vectors(corrections + newest, model.features, model.schema))
     similar = mail.resembling(corrections[:LATEST], MAX_RESEMBLING) if corrections else []
     similar = [each for each in similar if each.origin in WEIGHTS and each not in found]
-    found.update(vectors_for(model, mail, similar))
+    found.update(mail.vectors(similar, model.features, model.schema))
     records = sorted(found, key=by_arrival)
     vectors, tag = [found[each] for each in records], model.choose(config.costs).tag
     model.prepare([tag])
     examples = Examples(
         records,
-        [words_of(vector.slots, model) for vector in vectors],
+        [words_of(vector, model.schema) for vector in vectors],
         np.array([model.score(vector, tag) - REQUIRED for vector in vectors]),
     )
     return Sample(examples, vectors, weigh_labels(examples, config.retraining.trust_flagged))
-
-
-def words_of(slots: "np.ndarray", model: Model) -> "np.ndarray":  # type: ignore[type-arg]
-    schema = schema_of(model)
-    view = schema.numbers["words"]
-    start, end = slots.searchsorted(schema.bounds[view : view + 2])
-    return slots[start:end]
 
 
 def adjusted(config: Config, model: Model, labels: Labels, sample: Sample) -> Model:
@@ -89,7 +82,4 @@ def adjusted(config: Config, model: Model, labels: Labels, sample: Sample) -> Mo
     goals = Goals(
         [v.slots for v in vectors], is_spam, signs * wanted - margins, sample.weights[rows]
     )
-    schema = schema_of(model)
-    origins = [view.origin for view in schema.views]
-    adjustment = fit_adjustment(goals, schema.bounds.tolist(), origins, start)
-    return replace(model, adjustment=adjustment)
+    return replace(model, adjustment=fit_adjustment(goals, model.schema, start))
