@@ -1,5 +1,7 @@
 """`ubefilter import spamassassin`, on model-written settings."""
 
+import random
+
 import pytest
 
 from tests.support.cli import json_lines, only_error, ubefilter
@@ -241,3 +243,39 @@ def test_the_milter_stays_on_the_socket_that_the_installer_chose(tmp_path):
     (tmp_path / "local.cf").write_text(LOCAL_CF)
     ubefilter("import", "spamassassin", tmp_path, "--out", out, "--config", installed)
     assert load_config(out).milter == load_config(installed).milter
+
+
+def test_whatever_the_lines_say_the_result_loads(imported):
+    rng = random.Random(0)
+    lists = "whitelist_from blacklist_from whitelist_auth all_spam_to more_spam_to unwhitelist_from"
+    lists += " blacklist_subject blacklist_uri_host"
+    address = [
+        "*",
+        "?",
+        "@",
+        "*@",
+        "*.",
+        "a",
+        "b.example",
+        ".ru",
+        "co.uk",
+        "1.2",
+        "ü",
+        "+",
+        "/",
+        "'",
+    ]
+    pattern = [*r"a ( ) [ ] ^ $ * + ? | \ \b \x \xe9 \xc3\xa9 \c \Q \377 {2,} (?i) ' \# .".split()]
+    for _ in range(20):
+        lines = []
+        for number in range(60):
+            glob, body = (
+                "".join(rng.choices(of, k=rng.randint(1, 4))) for of in (address, pattern)
+            )
+            test = rng.choice(
+                ["body {} /{}/x", "uri {} m!{}!", "header {} ALL !~ /{}/ [if-unset: a]"]
+            )
+            lines += [f"{rng.choice(lists.split())} {glob}", test.format(f"R{number}", body)]
+            lines.append(f"meta M{number} R{rng.randrange(60)} && !M{rng.randrange(60)}")
+        config, _ = imported("\n".join(lines))
+        assert Rules(config.rules)

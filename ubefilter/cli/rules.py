@@ -54,7 +54,7 @@ def _mail(args: argparse.Namespace, config: Config) -> LabelledMail:
     names, training = folder_names(config), config.training
     if args.ham or args.spam:
         return LabelledMail(args.ham or (), args.spam or (), names=names)
-    return LabelledMail(training.ham, training.spam, read_corrections(config), names=names)
+    return LabelledMail(training.ham, training.spam, read_corrections(config), names, training)
 
 
 def _as_json(rules: tuple[Rule, ...], trial: RuleTrial) -> dict[str, Any]:

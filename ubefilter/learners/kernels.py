@@ -107,7 +107,5 @@ class KernelSVM(Learner):
 def _log1p(X: Matrix) -> Floats:
     values = np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
     if values.min() < 0:
-        raise ValueError(
-            "Negative values in data. Give counts or frequencies, never negative."
-        )
+        raise ValueError("Negative values in data. Give counts or frequencies, never negative.")
     return np.log1p(values)

@@ -26,9 +26,7 @@ def held_out_scores(
     Each class is cut into runs of neighbouring rows, which keeps a campaign on one side.
     """
     if not 2 <= folds <= len(spam):
-        raise ValueError(
-            f"folds is {folds}; it must be from 2 to n_samples={len(spam)}."
-        )
+        raise ValueError(f"folds is {folds}; it must be from 2 to n_samples={len(spam)}.")
     fold = np.empty(len(spam), dtype=np.intp)
     hams, spams = np.flatnonzero(~spam), np.flatnonzero(spam)
     fold[hams] = np.arange(len(hams)) * folds // max(len(hams), 1)
