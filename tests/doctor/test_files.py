@@ -120,12 +120,6 @@ def test_what_keeps_mail_users_from_learning_is_named(site, drop_folder, name, m
     assert f"chmod {mode} {site.folder / name}" in site.problem("corrections")
 
 
-def test_corrections_that_no_retraining_takes_in_are_warned_of(site, drop_folder):
-    hand_in(drop_folder, Change(Label.SPAM, spam(1), 1.0))
-    os.utime(next(drop_folder.iterdir()), (0, 0))
-    assert "have waited" in site.problem("corrections", "warning")
-
-
 def test_mailboxes_are_looked_for(site, small_site):
     assert "[training]" in site.problem("training", "warning")
     site.configure(f'[training]\nham = ["{small_site}/ham"]\nspam = ["{small_site}/spam"]')

@@ -5,22 +5,19 @@ import shlex
 import shutil
 import sqlite3
 import stat
-import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
 from pathlib import Path
 
 from ubefilter.config.site import Config
 from ubefilter.doctor.accounts import Account, service_account
 from ubefilter.doctor.finding import Check, Finding
-from ubefilter.state.memory.database import STORE, Database
+from ubefilter.state.memory.database import STORE, connect_read_only
 from ubefilter.state.memory.drop import DROP_FOLDER
 from ubefilter.state.memory.schema import APPLICATION_ID, FORMAT, check_corrections
 
 STATE = Check("state")
 CORRECTIONS = Check("corrections")
 LOW_SPACE_BYTES = 200 << 20
-STALE_SECONDS = 2 * 86400
 
 
 def check_state(config: Config) -> Iterator[Finding]:
@@ -80,18 +77,18 @@ def check_store(config: Config) -> Iterator[Finding]:
 
 
 def _inspect_store(path: Path) -> Finding:
-    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as database:
-        application, version, soundness = (
-            database.execute(f"PRAGMA {name}").fetchone()[0]
-            for name in ("application_id", "user_version", "quick_check(1)")
+    with connect_read_only(path) as database:
+        application, version = (
+            database.number(f"PRAGMA {name}") for name in ("application_id", "user_version")
         )
-        if soundness != "ok" or application not in (0, APPLICATION_ID):
+        is_sound = database.column(str, "PRAGMA quick_check(1)") == ["ok"]
+        if not is_sound or application not in (0, APPLICATION_ID):
             return _damaged(path, "it fails its checks")
         if version > FORMAT:
             return CORRECTIONS.failed(f"{path} has a newer format.", "Upgrade ubefilter.")
         if version:
-            check_corrections(Database(database, path))
-        count = database.execute("SELECT count(*) FROM corrections").fetchone()[0] if version else 0
+            check_corrections(database)
+        count = database.number("SELECT count(*) FROM corrections") if version else 0
     return CORRECTIONS.ok(f"the store is sound, and holds {count:,}.")
 
 
@@ -120,12 +117,3 @@ def check_drop_folder(config: Config, config_file: Path | None) -> Iterator[Find
                 f"mail users are kept out by {closed}, so their corrections are not recorded.",
                 f"Run: chmod o+{'x' if closed.is_dir() else 'r'} {shlex.quote(str(closed))}",
             )
-    oldest = time.time()
-    for path in folder.iterdir():
-        with suppress(FileNotFoundError):
-            oldest = min(oldest, path.lstat().st_mtime)
-    if (waited := time.time() - oldest) > STALE_SECONDS:
-        yield CORRECTIONS.warning(
-            f"corrections have waited in {folder} for {waited / 86400:.0f} days.",
-            "Retraining takes them in. See `systemctl list-timers 'ubefilter-*'`.",
-        )

@@ -94,6 +94,13 @@ def connect_to_copy(path: Path) -> Iterator[Database]:
         yield Database(copy, path)
 
 
+@contextmanager
+def connect_read_only(path: Path) -> Iterator[Database]:
+    """For `doctor`, which changes no file and explains SQLite's errors itself."""
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as connection:
+        yield Database(connection, path)
+
+
 def cannot_open(error: OSError, path: Path) -> UbefilterError:
     return UbefilterError(
         f"cannot open {error.filename or path}: {error.strerror}.\n"
