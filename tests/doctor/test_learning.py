@@ -1,12 +1,12 @@
 import time
 
 import pytest
-from ubefilter.state.last_run import ERROR, note_run
 
 from tests.support.mailboxes import note, put
 from ubefilter.config.site import Config
 from ubefilter.doctor.learning import check_learning
 from ubefilter.retraining.site_mail import open_mail
+from ubefilter.state.last_run import ERROR, note_run
 from ubefilter.state.memory.change import Change, Label
 from ubefilter.state.memory.drop import hand_in
 from ubefilter.state.memory.store import record

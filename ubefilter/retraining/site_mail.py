@@ -2,31 +2,26 @@
 
 import math
 import os
-import re
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ubefilter.config.site import Config
-from ubefilter.errors import UbefilterError
 from ubefilter.features.formats import NEWEST
 from ubefilter.features.schema import Schema
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.features.vector import Vector
 from ubefilter.mailboxes import selection
-from ubefilter.mailboxes.labelled import LabelledMail, LabelledMessage
+from ubefilter.mailboxes.labelled import LabelledMessage
 from ubefilter.mailboxes.named import LabelledPaths
 from ubefilter.mailboxes.roles import folder_names
 from ubefilter.mailboxes.tally import Tally
-from ubefilter.message.headers import decode_value, split_message
 from ubefilter.policy import personal
 from ubefilter.retraining.daemon_tables import publish_tables, received_facts, sent_keys
-from ubefilter.retraining.labels import Labels, key
 from ubefilter.state.keyed_tables import SECRET_BYTES, SECRET_NAME, Secret, site_secret
 from ubefilter.state.memory import contents, records, retention
 from ubefilter.state.memory.database import Database
@@ -35,7 +30,7 @@ from ubefilter.state.memory.reading import Reader
 from ubefilter.state.memory.records import ALL, Origin, Record
 from ubefilter.state.memory.scan import Scan
 from ubefilter.state.memory.settle import MARK, RETRACTED
-from ubefilter.state.memory.store import has_store, open_store, read_corrections, take_in_drops
+from ubefilter.state.memory.store import has_store, open_store, take_in_drops
 from ubefilter.state.memory.summary import summary_lines
 
 if TYPE_CHECKING:
@@ -121,7 +116,7 @@ class RememberedMail:
         return self._database.get(MARK)
 
     def retracted_since(self, mark: int) -> bool:
-        """Whether a correction was forgotten or has expired, or a user was erased."""
+        """Whether a correction was forgotten or a user was erased."""
         return self._database.get(RETRACTED) > mark
 
     def doubt(self, mark: int | None) -> None:
@@ -268,110 +263,3 @@ class RememberedMail:
         if time.monotonic() - self._last_progress >= PROGRESS_SECONDS:
             self._last_progress = time.monotonic()
             print(text, file=sys.stderr, flush=True)
-
-
-_OUR_STATUS = re.compile(rb"\s*(Yes|No),\s+score=.*\smodel=[0-9a-f]{12}\s*", re.DOTALL)
-_UNREAD_IN_MAILDIR = re.compile(r"(?:^|/)(?:new/[^/:]+|(?:new|cur)/[^/]+:2,[^S/]*)$")
-_REPLY_FIELDS = (b"in-reply-to", b"references")
-_REPLY_SUBJECT = re.compile(r"\s*(?:re|aw|sv|回复|答复) ?[:：]", re.IGNORECASE)
-
-
-@dataclass(frozen=True, slots=True)
-class Item:
-    """What the gate needs to know of one message."""
-
-    key: bytes
-    is_spam: bool
-    arrived: float | None
-    is_reply: bool
-    is_learnt: bool
-    """False for spam that we flagged ourselves: it tests models, but never trains one."""
-
-
-def _is_reply(fields: dict[bytes, bytes]) -> bool:
-    subject = decode_value(fields.get(b"subject", b"")[:400], "utf-8")
-    return any(name in fields for name in _REPLY_FIELDS) or bool(_REPLY_SUBJECT.match(subject))
-
-
-class SiteMail:
-    """Iterate for the mail to learn from. The attributes describe the last iteration."""
-
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        self._mail = self._open()
-        self.items: list[Item] = []
-        self._unread = 0
-
-    def _open(self) -> LabelledMail:
-        settings = self._config.training
-        return LabelledMail(settings.ham, settings.spam, read_corrections(self._config))
-
-    def __iter__(self) -> Iterator[LabelledMessage]:
-        self.items, self._unread = [], 0
-        for message in self._mail:
-            fields = dict(reversed(split_message(message.raw)[0]))
-            status = not message.corrected and _OUR_STATUS.fullmatch(
-                fields.get(b"x-spam-status", b"")
-            )
-            if status and not message.is_spam and _UNREAD_IN_MAILDIR.search(message.source):
-                self._unread += 1
-                continue
-            # Being read shows nothing in Junk, where Sieve rules often mark all mail as read.
-            is_ours = bool(status and message.is_spam and status[1] == b"Yes")
-            is_learnt = not is_ours or self._config.retraining.trust_flagged
-            is_reply = _is_reply(fields)
-            self.items.append(
-                Item(key(message.identity), message.is_spam, message.arrived, is_reply, is_learnt)
-            )
-            if is_learnt:
-                yield message
-
-    def only(self, keys: Container[bytes]) -> Iterator[LabelledMessage]:
-        """These messages, read afresh. Any that were removed meanwhile are missing."""
-        return (message for message in self._open() if key(message.identity) in keys)
-
-    @property
-    def labels(self) -> Labels:
-        return {item.key: item.is_spam for item in self.items if item.is_learnt}
-
-    @property
-    def flagged(self) -> int:
-        return sum(not item.is_learnt for item in self.items)
-
-    @property
-    def spam_rate(self) -> float:
-        spam = sum(item.is_spam for item in self.items)
-        return spam / (len(self.items) + self._unread)
-
-    def summary(self) -> list[str]:
-        *lines, _ = self._mail.summary()
-        if self._unread:
-            lines.append(f"left out, filtered by ubefilter and not yet read: {self._unread:,}")
-        if self.flagged:
-            lines.append(f"left out, flagged by ubefilter itself: {self.flagged:,}")
-        return [*lines, f"using {self._count(False):,} ham and {self._count(True):,} spam"]
-
-    def require(self, minimum: int) -> None:
-        if not (self.items or self._config.training.ham or self._config.training.spam):
-            raise UbefilterError(
-                "there is no mail to retrain on.\n"
-                "Name mailboxes as `ham` and `spam` under [training] in the configuration."
-            )
-        for is_spam, label, left_out in (
-            (False, "ham", self._unread),
-            (True, "spam", self.flagged),
-        ):
-            if (count := self._count(is_spam)) >= minimum:
-                continue
-            problem = f"retraining needs at least {minimum:,} {label}, and has {count:,}"
-            if left_out:
-                raise UbefilterError(
-                    f"{problem}: {left_out:,} more have only ubefilter's own verdict for a label.\n"
-                    f"Check them, and confirm them with `ubefilter learn --{label}`."
-                )
-            raise UbefilterError(
-                f"{problem}.\nAdd a mailbox to `{label}` under [training] in the configuration."
-            )
-
-    def _count(self, is_spam: bool) -> int:
-        return sum(item.is_learnt and item.is_spam == is_spam for item in self.items)

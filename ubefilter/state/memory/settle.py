@@ -20,7 +20,7 @@ from ubefilter.state.memory.records import Origin
 MARK = "mark"
 """The counter that grows whenever a label changes."""
 RETRACTED = "retracted"
-"""The mark at which a person's correction was last taken back."""
+"""The mark at which something was last forgotten or erased on request."""
 
 _MAILDIR_FLAGS = re.compile(rb"(?:^|/)(?:new/[^/:]+|(?:new|cur)/[^/]+:2,([^/]*))$")
 _FACTS = msgspec.msgpack.Decoder(Facts)
@@ -80,6 +80,11 @@ def settle(database: Database, identities: Iterable[bytes]) -> None:
         database.put(MARK, mark)
 
 
+def note_retraction(database: Database) -> None:
+    database.put(MARK, mark := database.get(MARK) + 1)
+    database.put(RETRACTED, mark)
+
+
 def _settle(database: Database, identity: bytes, mark: int) -> bool:
     """Whether its label or origin has changed."""
     copies = _current_copies(database, identity)
@@ -93,8 +98,6 @@ def _settle(database: Database, identity: bytes, mark: int) -> bool:
         "SELECT is_spam, origin, owner, changed FROM messages WHERE identity = ?",
         identity,
     )
-    if old and old[0][1] is Origin.CORRECTION and not votes:
-        database.put(RETRACTED, mark)
     label = _by_votes(votes) if votes else _by_copies(copies) if copies else None
     if label and label[0] is False and any(copy.is_gone for copy in copies):
         database.run("DELETE FROM copies WHERE identity = ? AND gone IS NOT NULL", identity)

@@ -22,7 +22,7 @@ from ubefilter.state.memory.database import STORE as STORE
 from ubefilter.state.memory.database import Database, cannot_open, connect, connect_to_copy
 from ubefilter.state.memory.drop import BATCH_BYTES, DROP_FOLDER, drain, hand_in, waiting, wake
 from ubefilter.state.memory.schema import bring_up_to_date, check_corrections
-from ubefilter.state.memory.settle import settle
+from ubefilter.state.memory.settle import note_retraction, settle
 
 REVISION = "corrections"
 """The counter that grows whenever a correction is made or removed."""
@@ -181,8 +181,11 @@ def _apply(database: Database, change: Change) -> Outcome:
             *(key, user),
         )
         removed += remove_corrections(database, "identity = ?1 AND ?2 IN ('', user)", key, user)
+        if not removed:
+            return Outcome.UNKNOWN
         settle(database, [key])
-        return Outcome.FORGOTTEN if removed else Outcome.UNKNOWN
+        note_retraction(database)
+        return Outcome.FORGOTTEN
     is_spam = change.label is Label.SPAM
     query = "SELECT is_spam FROM corrections WHERE identity = ? AND user = ?"
     old = database.column(bool, query, key, user)

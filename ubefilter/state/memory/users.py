@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ubefilter.message.headers import decode_value, split_message
 from ubefilter.state.memory.database import Database
 from ubefilter.state.memory.retention import forget_folders
-from ubefilter.state.memory.settle import MARK, RETRACTED
+from ubefilter.state.memory.settle import note_retraction
 from ubefilter.state.memory.store import remove_corrections
 
 _HEAD_BYTES = 64 * 1024
@@ -99,5 +99,4 @@ def erase(database: Database, users: list[str]) -> None:
             )
         # The names of its subfolders, which a folder keeps, may include the user's.
         database.run("UPDATE folders SET signature = '', children = x'' WHERE children != x''")
-        database.put(MARK, mark := database.get(MARK) + 1)
-        database.put(RETRACTED, mark)
+        note_retraction(database)
