@@ -29,7 +29,7 @@ QUICK_READS = 2000
 MAX_REPEATS = 3
 """Of a quick run, for corrections that come while it is under way."""
 
-_MEMO = "models/last-inputs.json"
+_MEMO = "last-inputs.json"
 _UNCHANGED = Decision(Reason.UNCHANGED, "The active model has learnt all of this mail.")
 _BUSY = Decision(Reason.BUSY, "Another `ubefilter retrain` is running.")
 

@@ -1,0 +1,1 @@
+"""A site's whole life: its first day, users who correct some mistakes, and a Junk that expires."""

@@ -1,0 +1,119 @@
+"""What a site pays over its life with ubefilter, and with its peers."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import mean
+
+import numpy as np
+
+from benchmarks.bench import Bench
+from benchmarks.corpora import cache_folder
+from benchmarks.life import peers
+from benchmarks.life.served import served
+from benchmarks.life.users import COST_RATIO, HABITS, STARTS, Errors, Habits, cost, live, plan
+from benchmarks.peers.scores import RSPAMD
+from benchmarks.sites import in_time_order
+from benchmarks.starter_mail import unseen_starter
+from benchmarks.tables import progress, ratio, remark, table
+
+_COLOURS = {"ubefilter": "#1b6ca8", "bogofilter": "#d9822b", "rspamd": "#7a7a7a"}
+
+
+@dataclass(frozen=True, slots=True)
+class Replay:
+    site: str
+    start: str
+    habits: Habits
+    errors: dict[str, list[Errors]]
+    """By filter."""
+    bogofilter_settings: str
+    reasons: Counter[str]
+
+    @property
+    def relative_cost(self) -> float:
+        return cost(self.errors["ubefilter"]) / max(cost(self.errors["bogofilter"]), 1)
+
+
+def run(bench: Bench) -> None:
+    replays = list(_replays(bench, STARTS, [HABITS["ordinary"]]))
+    _report("A site's life", replays)
+    remark(f"Cost over time: {plot(replays, cache_folder() / 'life.png')}")
+
+
+def run_habits(bench: Bench) -> None:
+    for habits in list(HABITS.values())[1:]:
+        replays = list(_replays(bench, STARTS[:1], [habits]))
+        _report(f"A site's life with {habits.name} users", replays)
+
+
+def _replays(bench: Bench, starts: Sequence[str], habits: Sequence[Habits]) -> Iterator[Replay]:
+    for site in bench.sites():
+        ham = in_time_order(site.name, site.train.ham + site.test.ham)
+        spam = in_time_order(site.name, site.train.spam + site.test.spam)
+        starter = unseen_starter(site.name)
+        for life, start in ((plan(ham, spam, s, h), s) for s in starts for h in habits):
+            progress(f"Living through {site.name}, from {start}")
+            with (
+                tempfile.TemporaryDirectory(dir=bench.scratch) as folder,
+                served(Path(folder), starter, bench.training_flags) as ours,
+            ):
+                errors = {"ubefilter": list(live(life, ours))}
+            settings, errors["bogofilter"] = peers.bogofilter_life(life)
+            if RSPAMD in bench.peers and (found := peers.rspamd_life(life)):
+                errors["rspamd"] = found[1]
+            yield Replay(site.name, start, life.habits, errors, settings, ours.reasons)
+
+
+def _report(title: str, replays: list[Replay]) -> None:
+    def cell(errors: list[Errors] | None) -> str:
+        if errors is None:
+            return ""
+        tagged, missed = np.sum(errors, axis=0)
+        return f"{cost(errors):,} ({tagged:,}, {missed:,})"
+
+    rows = [
+        [
+            each.site,
+            each.start,
+            *(cell(each.errors.get(name)) for name in _COLOURS),
+            ratio(cost(each.errors["ubefilter"]), cost(each.errors["bogofilter"])),
+            each.bogofilter_settings,
+        ]
+        for each in replays
+    ]
+    rows.append(["**Mean**", "", "", "", "", f"{mean(e.relative_cost for e in replays):.2f}", ""])
+    columns = ["Site", "Start", *_COLOURS, "Ratio to bogofilter", "Its cutoff, and what it learns"]
+    table(title, columns, rows)
+    reasons = sum((each.reasons for each in replays), Counter[str]())
+    remark(
+        f"A cell is the cost in missed spam, at {COST_RATIO} for each good message tagged, and "
+        "then those two counts. Retraining ended: "
+        + ", ".join(f"{count} {reason}" for reason, count in reasons.most_common())
+        + "."
+    )
+
+
+def plot(replays: list[Replay], path: Path) -> Path:
+    from matplotlib.figure import Figure
+
+    sites = list(dict.fromkeys(each.site for each in replays))
+    figure = Figure(figsize=(2.1 * len(sites) + 1, 4.6), layout="constrained")
+    grid = figure.subplots(len(STARTS), len(sites), sharex=True, squeeze=False)
+    for each in replays:
+        axes = grid[STARTS.index(each.start), sites.index(each.site)]
+        for name, errors in each.errors.items():
+            costs = np.cumsum([0, *(cost([week]) for week in errors)])
+            axes.plot(costs, color=_COLOURS[name], label=name)
+        # rspamd's cost would flatten the other two.
+        axes.set_ylim(0, 1.3 * max(cost(each.errors[name]) for name in ("ubefilter", "bogofilter")))
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.set_title(each.site if each.start == STARTS[0] else "", fontsize=10)
+        axes.set_ylabel(f"From {each.start}" if each.site == sites[0] else "")
+    figure.supxlabel("Weeks", fontsize=10)
+    figure.supylabel("Cost so far, in missed spam", fontsize=10)
+    grid[0, 0].legend(frameon=False, fontsize=8)
+    figure.savefig(path, dpi=80)
+    return path

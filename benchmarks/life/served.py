@@ -1,0 +1,138 @@
+"""ubefilter as a site runs it: the real proxy in front of Maildirs, and its retraining runs."""
+
+import os
+import signal
+import smtplib
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import SMTP, Envelope, Session
+
+from benchmarks.life.spool import Spool, address, without_postmark
+from benchmarks.life.users import MONTH, ROUNDS, Fate, Letter
+from benchmarks.processes import START_SECONDS, Argv, daemon, free_port
+from ubefilter.errors import UbefilterError
+from ubefilter.policy.headers import RecordedVerdict, recorded_verdict
+from ubefilter.state.memory.change import Label
+from ubefilter.state.memory.store import record
+
+_SENDER = "sender@example.net"
+_CORRECTIONS = {Fate.JUNKED: Label.SPAM, Fate.RESCUED: Label.HAM}
+
+
+class _Downstream:
+    last = b""
+
+    async def handle_DATA(self, server: SMTP, session: Session, envelope: Envelope) -> str:
+        self.last = envelope.original_content or b""
+        return "250 ok"
+
+
+class _LongLines(SMTP):
+    line_length_limit = 2**25
+
+
+class _Server(Controller):
+    def factory(self) -> SMTP:
+        return _LongLines(self.handler, hostname="mx.example.org")
+
+
+class Served:
+    """A quick run follows each week's corrections, and a full run each month's."""
+
+    def __init__(
+        self, spool: Spool, downstream: _Downstream, port: int, pid: int, training: Argv
+    ) -> None:
+        self._spool, self._downstream, self._port, self._pid = spool, downstream, port, pid
+        self._training, self._week = training, MONTH
+        self._delivered: list[bytes] = []
+        self._junk: list[tuple[float, Path]] = []
+        self.reasons: Counter[str] = Counter()
+
+    def begin(self, letters: Sequence[Letter]) -> None:
+        for number, letter in enumerate(letters):
+            raw = without_postmark(letter.path.read_bytes())
+            self._store(raw, letter.user, letter.is_spam, MONTH * number / len(letters))
+        self._retrain(*self._training)
+
+    def deliver(self, letters: Sequence[Letter]) -> list[bool]:
+        self._delivered, tagged = [], []
+        with self._connect() as client:
+            for letter in letters:
+                verdict = self._send(client, letter.path.read_bytes(), letter.user)
+                self._delivered.append(self._downstream.last.replace(b"\r\n", b"\n"))
+                tagged.append(verdict.is_spam)
+        return tagged
+
+    def learn(self, letters: Sequence[Letter], fates: Sequence[Fate]) -> None:
+        week = zip(letters, self._delivered, fates, strict=True)
+        for number, (letter, raw, fate) in enumerate(week):
+            if fate is not Fate.DELETED:
+                is_junk = fate in (Fate.JUNKED, Fate.IGNORED)
+                path = self._store(raw, letter.user, is_junk, self._week + number / len(letters))
+            if fate in _CORRECTIONS:
+                # As the Sieve scripts do.
+                user = address(letter.user)
+                record(self._spool.config, _CORRECTIONS[fate], [path.read_bytes()], user)
+        self._week += 1
+        while self._junk and self._junk[0][0] < self._week - MONTH:
+            self._junk.pop(0)[1].unlink()
+        self._retrain("--quick")
+        if self._week % MONTH == 0:
+            self._retrain(*self._training)
+
+    def _store(self, raw: bytes, user: int, is_junk: bool, week: float) -> Path:
+        path = self._spool.store(raw, user, is_junk, week)
+        if is_junk:
+            self._junk.append((week, path))
+        return path
+
+    def _retrain(self, *flags: str | Path) -> None:
+        result = self._spool.retrain(*flags)
+        self.reasons[result["reason"]] += 1
+        if not result["promoted"]:
+            return
+        # It would find the new model by itself, but a second later.
+        os.kill(self._pid, signal.SIGHUP)
+        deadline = time.monotonic() + START_SECONDS
+        while time.monotonic() < deadline:
+            time.sleep(0.05)
+            with self._connect() as client:
+                if self._send(client, b"Subject: probe\n\n", 0).model_id == result["active"]:
+                    return
+        raise UbefilterError("the proxy did not take up the new model.")
+
+    def _connect(self) -> smtplib.SMTP:
+        return smtplib.SMTP("127.0.0.1", self._port, "mail.example.net", timeout=START_SECONDS)
+
+    def _send(self, client: smtplib.SMTP, raw: bytes, user: int) -> RecordedVerdict:
+        lines = without_postmark(raw).splitlines()
+        client.sendmail(_SENDER, address(user), b"\r\n".join([*lines, b""]))
+        if (verdict := recorded_verdict(self._downstream.last)) is None:
+            raise UbefilterError("the proxy passed a message on without a verdict.")
+        return verdict
+
+
+@contextmanager
+def served(folder: Path, starter: Path, training: Argv) -> Iterator[Served]:
+    spool, downstream = Spool(folder, MONTH + ROUNDS), _Downstream()
+    server, port, log = _Server(downstream, "127.0.0.1", free_port()), free_port(), folder / "log"
+    argv: Argv = [
+        *(sys.executable, "-m", "ubefilter", "proxy", "--config", spool.file, "--workers", "1"),
+        *("--listen", f"inet:127.0.0.1:{port}", "--forward", f"smtp://127.0.0.1:{server.port}"),
+    ]
+    server.start()
+    try:
+        with (
+            patch.dict(os.environ, UBEFILTER_STARTER=str(starter)),
+            daemon(argv, log, lambda: " ready on " in log.read_text()) as pid,
+        ):
+            yield Served(spool, downstream, port, pid, training)
+    finally:
+        server.stop()
