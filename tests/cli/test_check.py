@@ -137,7 +137,9 @@ def test_the_recorded_standing_counts_only_when_asked_for(checked):
         for flags in ([], ["--standing", "recorded"])
     )
     assert (plain["standing"], told["standing"]) == ("unknown", "correspondent")
-    assert told["score"] < plain["score"]
+    effect = told["explanation"]["parts"]["standing"]
+    assert effect == pytest.approx(told["score"] - plain["score"])
+    assert effect < 0
     assert told["sender"]["spam_rate"] < plain["sender"]["spam_rate"] / 100
 
 
@@ -156,7 +158,9 @@ def test_a_users_correction_decides_for_that_recipient_alone(small_model, tmp_pa
 
 def test_the_lines_of_explain_add_up_to_the_score(checked):
     shown = ubefilter(*checked, "--explain", "--standing", "reply", stdin=spam(1)).stdout
-    parts = re.findall(r"^ +([+-][\d.]+)  (baseline|sender|headers|links|text)$", shown, re.M)
-    assert len(parts) == 5
+    parts = re.findall(
+        r"^ +([+-][\d.]+)  (baseline|sender|headers|links|text|standing)$", shown, re.M
+    )
+    assert len(parts) == 6
     assert sum(float(each) for each, _ in parts) == pytest.approx(float(shown.split()[1]), abs=0.1)
     assert "This message was taken for spam mainly because" in shown

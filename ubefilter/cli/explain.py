@@ -8,6 +8,7 @@ from ubefilter.config.rules import Rule
 from ubefilter.mailboxes.tally import printable
 from ubefilter.message.mail import Mail
 from ubefilter.model.explanation import Explanation
+from ubefilter.model.model import REQUIRED
 from ubefilter.policy.judge import Judge
 from ubefilter.policy.points import Point
 from ubefilter.policy.verdict import Verdict
@@ -15,8 +16,10 @@ from ubefilter.senders.rates import Counts
 from ubefilter.senders.sender import Sender
 from ubefilter.senders.standing import Standing
 
+MAX_PIECES = 5
+
 _HEADINGS = {
-    "weights": "what weighed most (+ spam, - good)",
+    "weights": "the pieces that weighed most",
     "path": "the path through the tree",
     "rule": "the first rule that matched",
 }
@@ -80,29 +83,31 @@ class Account:
 def explain(judge: Judge, mail: Mail, sender: Sender) -> tuple[Verdict, Account]:
     document = judge.model.read(mail.raw, judge.config.limits, mail.envelope)
     verdict = judge.decide(mail, sender, document=document)
-    return verdict, Account(
-        verdict,
-        sender,
-        judge.senders.history.counts[verdict.standing],
-        [rule for rule in judge.config.rules if rule.name in verdict.rules],
-        judge.point_of(verdict, mail.envelope),
-        judge.model.explain(document, verdict.vertex, verdict.points) if verdict.vertex else None,
-    )
+    point, explanation = judge.point_of(verdict, mail.envelope), None
+    if verdict.vertex and verdict.score is not None:
+        explanation = judge.model.explain(document, verdict.vertex, verdict.points)
+        more = {"standing": point.effect if point else 0.0}
+        explanation = explanation.completed(verdict.score, verdict.is_spam, more)
+    counts = judge.senders.history.counts[verdict.standing]
+    rules = [rule for rule in judge.config.rules if rule.name in verdict.rules]
+    return verdict, Account(verdict, sender, counts, rules, point, explanation)
 
 
 def _content_lines(explanation: Explanation, classifier: str) -> Iterator[str]:
-    yield explanation.sentence
     if explanation.parts:
-        yield "the score is the sum of:"
+        yield "the score, by part (+ spam, - good):"
         for name, points in {"baseline": explanation.baseline, **explanation.parts}.items():
             yield f"{points:+7.2f}  {name}"
+        total = explanation.baseline + sum(explanation.parts.values())
+        yield f"{total:7.2f}  score; spam from {REQUIRED:g}"
     if explanation.passage:
         yield f"the passage that counted most: {printable(explanation.passage)}"
     yield f"{classifier}, {_HEADINGS[explanation.kind]}:"
-    for each in explanation.evidence:
+    for each in explanation.evidence[: MAX_PIECES if explanation.kind == "weights" else None]:
         mark = (
             ("has" if each.present else "lacks") if each.weight is None else f"{each.weight:+.2f}"
         )
         yield f"{mark:>7}  {each.place}: {printable(each.text[:80])}"
     if not explanation.evidence:
         yield "  nothing in particular; this is the classifier's default"
+    yield f"for the user: {explanation.sentence}"

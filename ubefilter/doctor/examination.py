@@ -10,6 +10,7 @@ from ubefilter.config.section import read_text
 from ubefilter.config.site import Config, config_path, load_config
 from ubefilter.doctor.files import CONFIGURATION, check_readable
 from ubefilter.doctor.finding import Check, Finding
+from ubefilter.doctor.learning import LEARNING, check_learning
 from ubefilter.doctor.milter import MILTER, SOCKET, check_milter, check_socket
 from ubefilter.doctor.model import MODEL, check_model
 from ubefilter.doctor.policy import check_policy
@@ -56,6 +57,7 @@ def examine(config_file: Path | None, recipient: str | None = None) -> Iterator[
     yield from _guard(CORRECTIONS, check_store(config))
     yield from _guard(CORRECTIONS, check_drop_folder(config, config_file))
     yield from _guard(TRAINING, check_training(config), "Correct the keys under [training].")
+    yield from _guard(LEARNING, check_learning(config))
     yield from _guard(SENDERS, check_senders(config))
     has_spamd = _has_spamd(config_file)
     has_milter = _has_milter(config, has_spamd)

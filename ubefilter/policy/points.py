@@ -27,6 +27,8 @@ class Point:
     """With the spam rate of this kind of sender."""
     shift: float = 0.0
     """Points of score by which the tagging threshold lies beyond its vertex's."""
+    effect: float = 0.0
+    """What this point adds to a message's score, against the site's own."""
 
     @property
     def name(self) -> str:
@@ -56,7 +58,9 @@ def point_for(model: Model, site: Choice, odds: float) -> Point:
     if reject is not None and site.costs.reject_cost_ratio is not None and odds < 1:
         slope = Conditions(site.costs.reject_cost_ratio, site.spam_rate).slope
         reject = _moved(model, reject, slope, odds)[0]
-    return Point(replace(choice, tag=tag, reject=reject), shift)
+    is_trivial = site.tag.flags_nothing or site.tag.flags_everything
+    effect = 0.0 if is_trivial else (site.tag.threshold - tag.threshold) * tag.scale
+    return Point(replace(choice, tag=tag, reject=reject), shift, effect)
 
 
 def _moved(model: Model, start: Vertex, site_slope: float, odds: float) -> tuple[Vertex, float]:
