@@ -22,19 +22,21 @@ from benchmarks import (
 )
 from benchmarks.bench import Bench
 from benchmarks.corpora import SITES
+from benchmarks.life import replay
 from benchmarks.peers.scores import BOGOFILTER, PEERS
 from benchmarks.tables import remark
 from ubefilter.errors import UbefilterError
 
 DEFAULT_PARTS = ("accuracy", "padding", "speed", "scaling")
 WITHOUT_PEERS = ("starter", "strangers", "lopsided", "promises", "senders")
-PARTS = (*DEFAULT_PARTS, *WITHOUT_PEERS)
+OTHER_PARTS = ("life", "habits", *WITHOUT_PEERS)
+PARTS = (*DEFAULT_PARTS, *OTHER_PARTS)
 
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    parts = f"{', '.join(DEFAULT_PARTS)} (the default); {', '.join(WITHOUT_PEERS)}"
+    parts = f"{', '.join(DEFAULT_PARTS)} (the default); {', '.join(OTHER_PARTS)}"
     add("parts", nargs="*", metavar="PART", help=parts)
     add("--sites", nargs="+", choices=SITES, default=SITES, metavar="SITE", help=", ".join(SITES))
     add("--dev", action="store_true", help="split each site's training mail; read no test mail")
@@ -79,6 +81,8 @@ def _run(args: argparse.Namespace, scratch: Path) -> None:
         "scaling": lambda: scaling.run(bench, args.messages),
         "starter": lambda: starter.run(bench),
         "strangers": lambda: strangers.run(bench),
+        "life": lambda: replay.run(bench),
+        "habits": lambda: replay.run_habits(bench),
         "lopsided": lambda: lopsided.run(bench),
         "promises": lambda: promises.run(bench),
         "senders": lambda: senders.run(bench),

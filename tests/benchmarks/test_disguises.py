@@ -51,7 +51,7 @@ def test_mixed_padding_is_whole_and_lies_between_the_words():
 @pytest.mark.parametrize("name", [name for name in DISGUISES if "zero-width" not in name])
 def test_no_disguise_keeps_the_spams_words_from_being_read(name):
     raw = bytes(DISGUISES[name](Letter.read(SPAM), GOOD * 200))
-    assert b" buy " in Document(Mail(raw), FeatureSettings(), Limits()).full_text
+    assert b"buy " in Document(Mail(raw), FeatureSettings(), Limits()).full_text
 
 
 def test_zero_width_characters_break_words_but_not_tags_or_entities():

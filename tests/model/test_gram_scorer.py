@@ -16,7 +16,7 @@ PADDINGS = {
     "before": lambda body: GOOD + b"\n" + body,
     "after": lambda body: body + GOOD,
     "far behind": lambda body: GOOD * 20 + b"\n" + body,
-    "mixed in": lambda body: body.replace(b"\n", b" " + GOOD[:600] + b"\n"),
+    "mixed in": lambda body: GOOD.join([b"", body[:200], body[200:], b""]),
 }
 
 

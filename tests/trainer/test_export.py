@@ -118,10 +118,13 @@ def test_the_loaded_scorer_decides_as_the_estimator_does(mail, served, name, ker
 def test_the_loaded_ngram_scorer_decides_as_its_svms_do(mail, served, monkeypatch):
     members, fit_svm = [], NgramSVM.fit
     monkeypatch.setattr(NgramSVM, "fit", lambda *args: members.append(args[0]) or fit_svm(*args))
-    recipe = msgspec.structs.replace(recipe_for("ngram"), ngram=Ngram(handicap=100))
+    blend = msgspec.structs.replace(Ngram().blends[0], general=0)
+    recipe = msgspec.structs.replace(
+        recipe_for("ngram"), ngram=Ngram(handicap=100, blends=(blend,))
+    )
     (family,) = families(recipe)
     (fit,) = family.fit(mail.vectors, TRAIN, TEST, [Variant("NG", "threshold")])
-    shares, scalings = recipe.ngram.blends[1].shares, len(recipe.ngram.scalings)
+    shares, scalings = recipe.ngram.blends[0].shares, len(recipe.ngram.scalings)
     cells = [mail.vectors.slots[:, start:end] for start, end in pairwise(NEWEST.bounds)]
     fitted = [(x, share) for x, share in zip(cells, shares, strict=True) if x[TRAIN].nnz]
     views = [view for view in fitted for _ in range(scalings)]
@@ -134,12 +137,11 @@ def test_the_loaded_ngram_scorer_decides_as_its_svms_do(mail, served, monkeypatc
     assert np.allclose(served(fit.export()), blended, atol=0.002)
 
 
-def test_each_ngram_blend_is_served_as_it_was_validated(mail, served):
+def test_the_default_blend_is_served_as_it_was_validated(mail, served):
     (family,) = families(recipe_for("ngram"))
-    general, alone = family.fit(mail.vectors, TRAIN, TEST, family.variants)
-    assert not np.allclose(general.scores, alone.scores, atol=0.01)
-    for fit in (general, alone):
-        assert np.allclose(served(fit.export()), fit.scores, atol=1e-5)
+    (fit,) = family.fit(mail.vectors, TRAIN, TEST, family.variants)
+    assert fit.export().general is not None
+    assert np.allclose(served(fit.export()), fit.scores, atol=1e-5)
 
 
 @pytest.mark.parametrize(("name", "kind"), EXPLAINED_BY.items())

@@ -34,6 +34,8 @@ class Guard:
     """Multiplies each view that is not of the body."""
     passage: float
     """Multiplies the first member of the `words` view, on the passage that it scores highest."""
+    passage_limit: float
+    """The most that this member's vote counts for. A list's footer can outscore any message."""
     handicap: float
     """Is taken off. The guarded score ranks mail less well, so it decides only if well above."""
 
@@ -121,7 +123,7 @@ class GramScorer(Scorer):
         if guard is None or found is None:
             return Scores(whole, -math.inf)
         weights, lengths = self._passage_votes(found)
-        highest = float((weights / lengths).max())
+        highest = min(float((weights / lengths).max()), guard.passage_limit)
         return Scores(whole, guard.gain * rest + guard.passage * highest)
 
     def _votes(self, slots: Slots) -> Iterator[tuple[int, float, list[float]]]:
@@ -138,9 +140,12 @@ class GramScorer(Scorer):
                 yield view, vote, lengths
 
     def _passage_votes(self, found: Passages) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """For each passage, the sum of its weights, and its length."""
+        """For each passage, the sum of its weights, and its length.
+
+        A repeat adds to the length alone, or a row of dashes would weigh as much as a paragraph.
+        """
         rows = self._weights.look_up(found.slots)
-        weights, squares = (rows[..., :2].T * found.is_first.T).sum(axis=1)
+        weights, squares = (rows[..., 0] * found.is_first).sum(axis=1), rows[..., 1].sum(axis=1)
         floor = self.floors[SCHEMAS[self.schema].numbers["words"]][0]
         return weights, np.sqrt(squares + max(floor, 1e-9))
 
@@ -152,7 +157,7 @@ class GramScorer(Scorer):
             guard = layer.guard if guarded > whole else None
             layer._attribute_views(document, attribution, share, guard)
             if guard is not None:
-                layer._attribute_passage(document, attribution, share * guard.passage)
+                layer._attribute_passage(document, attribution, share, guard)
         return attribution.explanation()
 
     def _attribute_views(
@@ -170,11 +175,17 @@ class GramScorer(Scorer):
                 attribution.add(source, at, factor * weights / _repeats(slots, everything))
 
     def _attribute_passage(
-        self, document: Document, attribution: Attribution, factor: float
+        self, document: Document, attribution: Attribution, share: float, guard: Guard
     ) -> None:
         schema, found = document.schema, Passages.of(document.tokens, self.schema)
         sums, lengths = self._passage_votes(found)
         best = int((sums / lengths).argmax())
+        vote = float(sums[best] / lengths[best])
+        factor = (
+            share
+            * guard.passage
+            * (guard.passage_limit / vote if vote > guard.passage_limit else 1)
+        )
         chosen = passages.positions(len(document.tokens))[best]
         slots = schema.place(schema.numbers["words"], with_pairs(document.tokens)[chosen])
         weights = self._weights.look_up(slots)[:, 0] / _repeats(slots, found.slots[best])

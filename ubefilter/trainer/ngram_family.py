@@ -17,7 +17,7 @@ from ubefilter.trainer.general import GeneralKnowledge, load_general_knowledge, 
 from ubefilter.trainer.recipe import Blend, Ngram, Recipe
 
 GUARD_GAIN = 2.5
-PASSAGE_SHARE = 0.2
+PASSAGE_SHARE = 0.3
 """The part of the body's share that the guarded score gives to the highest passage."""
 
 _WORDS = NEWEST.numbers["words"]
@@ -51,12 +51,9 @@ class NgramFamily:
         blends = [self._blend(variant) for variant in variants]
         used = np.flatnonzero(np.any([blend.shares for blend in blends], axis=0)).tolist()
         members = {view: self._fit_view(vectors, train, view) for view in used}
-        own = {}
-        for shares in dict.fromkeys(blend.shares for blend in blends):
-            scorer = _export(members, np.array(shares) / sum(shares), self.recipe.ngram)
-            own[shares] = scorer, score_rows(scorer, vectors, scored)
         for variant, blend in zip(variants, blends, strict=True):
-            scorer, scores = own[blend.shares]
+            scorer = _export(members, np.array(blend.shares) / sum(blend.shares), self.recipe.ngram)
+            scores = score_rows(scorer, vectors, scored)
             if blend.general and self.general:
                 scorer = replace(scorer, general=self.general.scorer, general_share=blend.general)
                 scores = scores + blend.general * self.general.scores(vectors, scored)
@@ -104,4 +101,4 @@ def _guard(shares: Floats, settings: Ngram) -> Guard:
     # The weights that a passage is scored with already include this share.
     included = shares[_WORDS] / len(settings.scalings)
     passage = PASSAGE_SHARE * shares[_IS_BODY].sum() / included if included else 0
-    return Guard(GUARD_GAIN, GUARD_GAIN * float(passage), settings.handicap)
+    return Guard(GUARD_GAIN, GUARD_GAIN * float(passage), float(included), settings.handicap)

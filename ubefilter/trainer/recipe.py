@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
-from msgspec.structs import replace
 
 from ubefilter.config.costs import Costs
 from ubefilter.config.section import Section, read_toml
@@ -54,37 +53,32 @@ class Blend(Section, frozen=True):
         return tuple(getattr(self, view.name) for view in NEWEST.views)
 
 
-_SITE_BLEND = Blend(
-    "NG",
-    "the n-gram model",
-    grams=1,
-    words=1,
-    opening=0.5,
-    links=0.4,
-    subject=0.25,
-    headers=0.5,
-    form=2,
-    hidden=0.25,
-)
-
-
 class Ngram(Section, frozen=True):
     c: Positive = 10.0
     """The SVM's penalty for a training error."""
     smoothing: Positive = 0.5
     floor: Annotated[float, Meta(ge=0, le=10)] = 0.0
     """Makes a message with less than this share of the usual text count for less."""
-    handicap: Annotated[float, Meta(ge=0, le=100)] = 0.24
+    handicap: Annotated[float, Meta(ge=0, le=100)] = 0.29
     """Is taken off the guarded score. Less resists padding better, and ranks other mail worse."""
     max_slots: Annotated[int, Meta(ge=1000)] | None = None
     """Keep weights for only this many of the commonest features, for a smaller file."""
     scalings: Annotated[tuple[Scaling, ...], Meta(min_length=1, max_length=2)] = get_args(Scaling)
     """Each view has one SVM for each."""
     blends: tuple[Blend, ...] = (
-        replace(
-            _SITE_BLEND, code="NGS", title="the n-gram model with general knowledge", general=0.6
+        Blend(
+            "NG",
+            "the n-gram model",
+            grams=1,
+            words=1,
+            opening=0.5,
+            links=0.4,
+            subject=0.25,
+            headers=0.5,
+            form=2,
+            hidden=0.25,
+            general=0.6,
         ),
-        _SITE_BLEND,
     )
 
     def __post_init__(self) -> None:
