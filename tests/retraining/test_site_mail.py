@@ -52,9 +52,9 @@ def test_a_quick_run_can_ask_for_what_is_new_without_the_rest(spool):
             identity(ham(n)) for n in (4, 3)
         ]
         mail.refresh()
-        assert (mail.mark(), mail.changed_since(mark), mail.has_pending()) == (mark, [], False)
+        assert (mail.mark(), mail.changed_since(mark)) == (mark, [])
         record(spool.config, Label.SPAM, [ham(0)])
-        assert mail.has_pending() and not mail.retracted_since(mark)
+        assert mail.mark() > mark and not mail.retracted_since(mark)
         assert [each.identity for each in mail.changed_since(mark)] == [identity(ham(0))]
         record(spool.config, Label.FORGET, [ham(0)])
         assert mail.retracted_since(mark)

@@ -16,7 +16,6 @@ from ubefilter.features.schema import Schema
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.features.vector import Vector
 from ubefilter.mailboxes import selection
-from ubefilter.mailboxes.labelled import LabelledMessage
 from ubefilter.mailboxes.named import LabelledPaths
 from ubefilter.mailboxes.roles import folder_names
 from ubefilter.mailboxes.tally import Tally
@@ -25,7 +24,7 @@ from ubefilter.retraining.daemon_tables import publish_tables, received_facts, s
 from ubefilter.state.keyed_tables import SECRET_BYTES, SECRET_NAME, Secret, site_secret
 from ubefilter.state.memory import contents, records, retention
 from ubefilter.state.memory.database import Database
-from ubefilter.state.memory.drop import DROP_FOLDER, WAKE, waiting
+from ubefilter.state.memory.drop import DROP_FOLDER, WAKE
 from ubefilter.state.memory.reading import Reader
 from ubefilter.state.memory.records import ALL, Origin, Record
 from ubefilter.state.memory.scan import Scan
@@ -68,10 +67,7 @@ class RememberedMail:
         self._paths = LabelledPaths((), ())
         self._tally = Tally()
         self._notes: list[str] = []
-        self._mark = 0
         self._last_progress = time.monotonic()
-        self.is_complete = True
-        """False if the last refresh stopped at its limit."""
 
     def refresh(self, full: bool = False, limit: int | None = None) -> None:
         """Take in corrections, and read at most `limit` new messages, Junk first.
@@ -99,17 +95,12 @@ class RememberedMail:
             full,
             math.inf if limit is None else limit,
         )
-        self.is_complete, self._tally = scan.update(), scan.tally
+        scan.update()
+        self._tally = scan.tally
         if full:
             retention.expire_vectors(database, 2 * (settings.max_ham + settings.max_spam))
         if not self._dry_run:
             publish_tables(database, config)
-        self._mark = self.mark()
-
-    def has_pending(self) -> bool:
-        """Whether a correction has come since the last refresh."""
-        handed_in = not self._dry_run and waiting(self._config.state_dir / DROP_FOLDER)
-        return bool(handed_in) or self.mark() != self._mark
 
     def mark(self) -> int:
         """It grows whenever a message's label or origin changes."""
@@ -201,16 +192,6 @@ class RememberedMail:
                 self.source(record), subject, record.identity, record.arrived, is_corrected
             )
             yield Row(entry, record.is_spam, vector, weight(record))
-
-    def messages(self, wanted: Sequence[Record]) -> Iterator[LabelledMessage]:
-        """In any order."""
-        by_identity = {each.identity: each for each in wanted}
-        for identity, raw in contents.texts(self._database, by_identity):
-            record = by_identity[identity]
-            is_corrected = record.origin is Origin.CORRECTION
-            yield LabelledMessage(
-                self.source(record), raw, record.is_spam, identity, is_corrected, record.arrived
-            )
 
     def source(self, record: Record) -> str:
         return contents.source_of(self._database, record.identity)

@@ -71,6 +71,13 @@ def test_a_folder_that_is_no_longer_named_leaves_nothing_behind(spool, mended):
     assert spool.records() == {}
 
 
+def test_kept_spam_outlives_a_move_of_the_whole_spool(spool):
+    emptied(spool, note(1))
+    (spool.folder / "vmail").rename(spool.folder / "moved")
+    spool.configure(ham="moved/*/*/Maildir", spam="moved/*/*/Maildir/.Junk")
+    assert spool.subjects() == ["Note 1"]
+
+
 def test_labels_that_were_refused_are_not_kept_once_the_admin_deletes_them(spool):
     sound = spool.put(note(1), ".Junk")
     with open_mail(spool.config) as mail:

@@ -69,6 +69,14 @@ def expire_vectors(database: Database, most: int) -> None:
         pass
 
 
+def note_deleted_folder(database: Database, folder: int) -> None:
+    """Within a transaction. Its row stays while it tells whose the kept spam is."""
+    database.run("UPDATE copies SET gone = ? WHERE folder = ? AND gone IS NULL", MISSED, folder)
+    database.run("UPDATE folders SET signature = '' WHERE id = ? AND signature != ''", folder)
+    if not database.number("SELECT 1 FROM copies WHERE folder = ? LIMIT 1", folder):
+        database.run("DELETE FROM folders WHERE id = ?", folder)
+
+
 def forget_folders(database: Database, folders: Iterable[int]) -> None:
     """Within a transaction. Nothing that came from them alone is kept."""
     for folder in folders:

@@ -35,6 +35,7 @@ from ubefilter.state.memory.retention import (
     SENT,
     expire_spam,
     forget_folders,
+    note_deleted_folder,
     settle_missed,
 )
 from ubefilter.state.memory.settle import Kind, settle
@@ -107,8 +108,7 @@ class Scan:
         self._new_folders: list[tuple[int, bytes, int, bytes, str]] = []
         self._last_id = self.database.number("SELECT max(id) FROM folders")
 
-    def update(self) -> bool:
-        """Whether it got through all the mail."""
+    def update(self) -> None:
         # Identities are hashes, so each batch touches pages all over their indexes.
         self.database.run("PRAGMA cache_size = -64000")
         try:
@@ -124,7 +124,6 @@ class Scan:
             self._drop_unmet()
         settle_missed(self.database)
         expire_spam(self.database, self.limits)
-        return is_complete
 
     def _visit(self, path: str, kind: Kind, named: NamedPath, depth: int) -> None:
         try:
@@ -159,9 +158,8 @@ class Scan:
     def _kind_of(self, child: str, parents: Kind) -> Kind | None:
         if self.paths.leaves_out(child, self.tally):
             return None
-        if parents is not Kind.SPAM and self.paths.names.roles(child.rpartition("/")[2]) == {
-            Role.SENT
-        }:
+        roles = self.paths.names.roles(child.rpartition("/")[2])
+        if parents is not Kind.SPAM and roles == {Role.SENT}:
             return Kind.SENT
         is_unlabelled = self.paths.is_unlabelled(child, parents is Kind.SPAM, self.tally)
         return None if is_unlabelled else parents
@@ -321,31 +319,15 @@ class Scan:
 
     def _drop_unmet(self) -> None:
         """A deleted folder counts as emptied. One that is no longer named never counted."""
-        named = {
-            (os.fsencode(pattern.absolute()), is_spam)
-            for is_spam, patterns in self.paths.patterns.items()
-            for pattern in patterns
-        }
-        unnamed: list[int] = []
-        deleted: list[int] = []
-        for folder in self._unmet.values():
-            is_named = (folder.pattern, folder.kind is Kind.SPAM) in named
-            is_named = is_named and not self.paths.is_excluded(os.fsdecode(folder.path), Tally())
-            is_deleted = is_named and not os.path.lexists(folder.path)
-            (deleted if is_deleted else unnamed).append(folder.id)
         if not self._unmet:
             return
         with self.database.transaction():
-            forget_folders(self.database, unnamed)
-            for each in deleted:
-                run = self.database.run
-                run("UPDATE copies SET gone = ? WHERE folder = ? AND gone IS NULL", MISSED, each)
-                run("UPDATE folders SET signature = '' WHERE id = ? AND signature != ''", each)
-                run(
-                    "DELETE FROM folders WHERE id = ?1"
-                    " AND NOT EXISTS (SELECT 1 FROM copies WHERE folder = ?1)",
-                    each,
-                )
+            for folder in self._unmet.values():
+                path = os.fsdecode(folder.path)
+                if os.path.lexists(path) or self.paths.is_excluded(path, Tally()):
+                    forget_folders(self.database, [folder.id])
+                else:
+                    note_deleted_folder(self.database, folder.id)
 
 
 def _signature(path: str, status: os.stat_result) -> str:
