@@ -42,6 +42,11 @@ def test_apple_mails_files_give_the_message_alone(tmp_path):
     assert [m.raw for m in read_path(data / "Messages/1.emlx")] == [note(1)]
 
 
+def test_an_emlx_file_with_converted_line_ends_gives_the_whole_message(tmp_path):
+    path = put(tmp_path / "1.emlx", emlx(note(1), 2).replace(b"\n", b"\r\n"))
+    assert [(m.raw, m.deleted) for m in read_path(path)] == [(crlf(note(1)), True)]
+
+
 @pytest.mark.parametrize("compression", ["", "gz"])
 def test_dovecots_sdbox_is_read_by_folder(compression):
     conf = ["mail_location = sdbox:~/box", "mail_plugins = zlib"]

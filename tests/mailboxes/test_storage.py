@@ -211,3 +211,9 @@ def test_a_file_name_cannot_put_control_characters_in_the_summary(tmp_path):
 @pytest.mark.parametrize(("name", "count"), [("mime", 187), ("bounces", 327)])
 def test_every_broken_message_of_the_corpora_is_read(corpus, name, count):
     assert len(raws(corpus(name))) == count
+
+
+def test_an_mbox_with_cr_line_ends_is_refused_rather_than_read_as_one_message(tmp_path):
+    path = put(tmp_path / "old", mbox([note(1), note(2)]).replace(b"\n", b"\r"))
+    with pytest.raises(UbefilterError, match="CR alone"):
+        raws(path)

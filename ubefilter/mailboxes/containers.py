@@ -42,6 +42,9 @@ def open_emlx(content: bytes) -> tuple[bytes, bool]:
     length = _EMLX_LENGTH.match(content)
     assert length is not None
     end = length.end() + int(length[1])
+    # The length is wrong in a file whose line ends were converted.
+    if content.rstrip().endswith(b"</plist>") and (plist := content.rfind(b"<?xml")) != -1:
+        end = plist
     flags = _EMLX_FLAGS.search(content, end)
     return content[length.end() : end], bool(flags and int(flags[1]) & _EMLX_DELETED)
 

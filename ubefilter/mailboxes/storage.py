@@ -155,6 +155,8 @@ def _gather(head: bytes, rest: Iterator[bytes], enough: int) -> bytes:
 def _require_mail(head: bytes, is_named: bool) -> None:
     if head[257:262] == b"ustar":
         raise NotReadable("a tar archive, which must be unpacked first")
+    if head.startswith(b"From ") and b"\r" in head and b"\n" not in head:
+        raise NotReadable("an mbox whose lines end in CR alone; convert it with mac2unix")
     if _MAIL_FIELD.match(head):
         return
     # Text that the admin named is mail on their word; in a folder it must show a header field.
