@@ -36,8 +36,9 @@ from ubefilter.servers.milter_client import MilterSession
 MAX_SECONDS = 2
 IDLE_CONNECTIONS = 500
 FRONT_ENDS = ("milter", "proxy", "spamd", "filter", "check")
-WORST = ("nested parts of tags", "style sheets", "wide text", "blank lines", "header fields")
-FORGED: dict[str, Callable[[int], bytes]] = {
+WORST = ("every limit at once", "style sheets", "wide text", "header fields")
+PLUMBING: dict[str, Callable[[int], bytes]] = {
+    "lines of one dot": lambda size: ham(1) + b".\n" * (size // 2),
     "forged fields": lambda size: b"X-Spam-:\n" * (size // 9) + ham(1),
     "forged fields among others": lambda size: b"X-Spam-:\na:\n" * (size // 12) + ham(1),
 }
@@ -115,7 +116,7 @@ def _inputs(names: Iterable[str]) -> Iterator[tuple[str, bytes]]:
     """Each is within the size limit even once its line ends are CRLF."""
     yield from ((name, make()) for name, make in OVERSIZED.items())
     for name in names:
-        make = (COSTLY | FORGED)[name]
+        make = (COSTLY | PLUMBING)[name]
         for size in reading.SIZES:
             raw = make(size)
             on_wire = len(raw) + raw.count(b"\n") - raw.count(b"\r\n")
@@ -200,7 +201,7 @@ def main() -> int:
         return int(not reading.report())
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    names = [*(COSTLY if args.all else WORST), *FORGED]
+    names = [*(COSTLY if args.all else WORST), *PLUMBING]
     front_ends = [args.front_end] if args.front_end else FRONT_ENDS
     results = [result for each in front_ends for result in _results(each, args.model, names)]
     title = f"One message; a daemon has one worker, with its data capped at {MEMORY_CAP // MIB} MiB"

@@ -15,8 +15,11 @@ from tests.support.private_server import free_port, wait_until
 from tests.support.proxy import Proxy
 from tests.support.sink import Sink
 from tests.support.smtp import send
+from tests.support.spamd import Spamd
+from ubefilter.config.site import load_config
 from ubefilter.model.file import load_model
 from ubefilter.servers.milter_client import ask_milter
+from ubefilter.state.last_run import note_run
 
 
 def scrape(port):
@@ -98,3 +101,22 @@ def test_the_proxy_counts_its_verdicts_and_its_downstreams_faults(small_model):
         assert send(proxy.port, ham(2)).startswith("451")
         found = scrape(port)
     assert found["messages_total accept content"] == found["downstream_faults_total"] == 1
+
+
+def test_the_metrics_say_when_learning_last_ran_and_whether_it_fails(small_model):
+    def learning():
+        return {name: value for name, value in scrape(port).items() if "learning" in name}
+
+    port = free_port()
+    flags = ("--metrics", f"inet:127.0.0.1:{port}")
+    with Spamd(small_model, *flags, config='state_dir = "."') as daemon:
+        assert learning() == {"learning_paused": 0}
+        config = load_config(daemon.config)
+        note_run(config, "full", "promoted", "", needs_admin=False)
+        good = learning()
+        note_run(config, "full", "error", "the disk is full", needs_admin=True)
+        note_run(config, "quick", "nothing_new", "", needs_admin=False)
+        bad = learning()
+    assert (good["learning_failing"], bad["learning_failing"]) == (0, 1)
+    full, latest = (f"learning_last_{kind}run_timestamp_seconds" for kind in ("full_", ""))
+    assert bad[latest] > bad[full] == good[full] == good[latest]

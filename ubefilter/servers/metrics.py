@@ -17,9 +17,12 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
+from ubefilter.config.site import Config
 from ubefilter.policy.verdict import Reason
 from ubefilter.servers import counters
 from ubefilter.servers.status import Status
+from ubefilter.state.last_run import last_run
+from ubefilter.state.versions import ModelVersions
 
 MAX_CLIENTS = 32
 MAX_REQUEST_BYTES = 16 * 1024
@@ -81,6 +84,7 @@ class _StatusCollector(Collector):
         yield from _mail_metrics(self._status.pool.totals())
         yield from _model_metrics(self._status)
         yield from _process_metrics(self._status)
+        yield from _learning_metrics(self._status.pool.generation.judge.config)
 
 
 def _mail_metrics(totals: list[float]) -> Iterator[Metric]:
@@ -102,7 +106,7 @@ def _mail_metrics(totals: list[float]) -> Iterator[Metric]:
     )
     yield CounterMetricFamily(
         "ubefilter_withheld",
-        "Messages tagged in place of a rejection or quarantine, as in a dry run.",
+        "Messages that got a milder action than their verdict, as in a dry run or shadow mode.",
         totals[counters.WITHHELD],
     )
     yield HistogramMetricFamily(
@@ -168,3 +172,26 @@ def _process_metrics(status: Status) -> Iterator[Metric]:
     yield GaugeMetricFamily(
         "ubefilter_reload_failed", "1 if the last reload failed.", status.reload_failed
     )
+
+
+def _learning_metrics(config: Config) -> Iterator[Metric]:
+    """From the files that retraining leaves. One that is missing or unreadable gives no sample."""
+    paused = None
+    with suppress(OSError):
+        paused = ModelVersions(config).is_paused()
+    run = last_run(config)
+    gauges = {
+        "paused": ("1 while a rollback holds quick retraining back.", paused),
+        "failing": (
+            "1 if the last retraining, or the last full one, needs the admin.",
+            run and (run.needs_admin or run.full_problem is not None),
+        ),
+        "last_run_timestamp_seconds": ("When retraining last ended.", run and run.finished),
+        "last_full_run_timestamp_seconds": (
+            "When a full retraining last ended well.",
+            run and run.full_finished,
+        ),
+    }
+    for name, (meaning, value) in gauges.items():
+        if value is not None:
+            yield GaugeMetricFamily(f"ubefilter_learning_{name}", meaning, value)

@@ -238,10 +238,10 @@ def test_shadow_mode_leaves_the_other_filters_fields_and_refuses_nothing(kind, r
 def test_spf_checks_a_bounces_helo_name_and_one_that_is_not_utf_8_does_no_harm(kind, small_model):
     with DnsServer({}) as dns:
         config = f'policy.on_error = "defer"\n[senders]\nverify = true\nresolver = "{dns.address}"'
-        options = {"config": config, "main": ["smtputf8_enable = no"], "tcp": True}
+        options = {"config": config, "tcp": True}
         with filtered_server(kind, small_model, **options) as (server, daemon, _):
-            for name in ("\udcff.example", "out.example.net"):
-                envelope = Envelope("192.0.2.1", "", helo=name)
-                assert ask_milter(daemon.address, spam(1), envelope).action == "tag"
-            assert send(server.port, ham(1), "").startswith("250")
-    assert any("out.example.net" in str(question) for question in dns.questions)
+            envelope = Envelope("192.0.2.1", "", helo="\udcff.example")
+            assert ask_milter(daemon.address, spam(1), envelope).action == "tag"
+            with Client(server.port, "EHLO out.office.example") as client:
+                assert client.send(ham(1), "").startswith("250")
+    assert any("out.office.example" in str(question) for question in dns.questions)
