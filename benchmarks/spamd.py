@@ -35,6 +35,8 @@ SAMPLE = 200
 WARM_UP = 10
 TARGET = 30
 
+Row = tuple[list[object], bool]
+"""Its cells, and whether it passed."""
 Deliver = Callable[[int, Sequence[bytes]], Iterator[tuple[bytes, bytes]]]
 """From spamd's port and the messages, to each as it was sent and as it arrived."""
 
@@ -63,7 +65,7 @@ CLIENTS: dict[str, Deliver] = {
 }
 
 
-def _agreement(bench: Bench, site: Site, model: Path) -> Iterator[tuple[list[object], bool]]:
+def _agreement(bench: Bench, site: Site, model: Path) -> Iterator[Row]:
     checked = bench.check(model, site.test.paths)
     messages = [path.read_bytes() for path in site.test.paths]
     with Spamd(model) as spamd:
@@ -93,7 +95,7 @@ def _cpu_ms(pid: int, port: int, messages: Sequence[bytes]) -> float:
     return 1000 * (tree_cpu_seconds(pid) - before) / len(messages[WARM_UP:])
 
 
-def _speed(site: Site, model: Path, peer: Path, folder: Path) -> tuple[list[object], bool]:
+def _speed(site: Site, model: Path, peer: Path, folder: Path) -> Row:
     progress(f"Timing both daemons on {site.name}")
     paths = random.Random(0).sample(site.test.paths, min(len(site.test.paths), WARM_UP + SAMPLE))
     messages, port, log = [path.read_bytes() for path in paths], free_port(), folder / "peer.log"
@@ -117,7 +119,8 @@ def main() -> int:
     add("--recipe", type=Path, help="for each site's model (default: the default recipe)")
     add("--models", type=Path, metavar="FOLDER", help="keep the trained models here")
     args = parser.parse_args()
-    agreement, speed = [], []
+    agreement: list[Row] = []
+    speed: list[Row] = []
     try:
         with tempfile.TemporaryDirectory() as name:
             bench = Bench(Path(name), SITES, (), recipe=args.recipe, models=args.models)

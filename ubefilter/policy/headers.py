@@ -211,4 +211,4 @@ def _block_without(prefixes: tuple[str, ...], block: bytes) -> bytes:
     begins_field[0] = True
     is_kept = (initials[begins_field] != 0)[np.cumsum(begins_field) - 1]
     lengths = np.diff(np.flatnonzero(original == _LF) + 1, prepend=0, append=len(block))
-    return original[np.repeat(is_kept, lengths)].tobytes()
+    return bytes(original[np.repeat(is_kept, lengths)].data)

@@ -176,22 +176,16 @@ def _process_metrics(status: Status) -> Iterator[Metric]:
 
 def _learning_metrics(config: Config) -> Iterator[Metric]:
     """From the files that retraining leaves. One that is missing or unreadable gives no sample."""
-    paused = None
+
+    def gauge(name: str, meaning: str, value: float) -> Metric:
+        return GaugeMetricFamily(f"ubefilter_learning_{name}", meaning, value)
+
     with suppress(OSError):
         paused = ModelVersions(config).is_paused()
-    run = last_run(config)
-    gauges = {
-        "paused": ("1 while a rollback holds quick retraining back.", paused),
-        "failing": (
-            "1 if the last retraining, or the last full one, needs the admin.",
-            run and (run.needs_admin or run.full_problem is not None),
-        ),
-        "last_run_timestamp_seconds": ("When retraining last ended.", run and run.finished),
-        "last_full_run_timestamp_seconds": (
-            "When a full retraining last ended well.",
-            run and run.full_finished,
-        ),
-    }
-    for name, (meaning, value) in gauges.items():
-        if value is not None:
-            yield GaugeMetricFamily(f"ubefilter_learning_{name}", meaning, value)
+        yield gauge("paused", "1 while a rollback holds quick retraining back.", paused)
+    if run := last_run(config):
+        failing = run.needs_admin or run.full_problem is not None
+        yield gauge("failing", "1 if the last run, or the last full one, needs the admin.", failing)
+        yield gauge("last_run_timestamp_seconds", "When retraining last ended.", run.finished)
+        if finished := run.full_finished:
+            yield gauge("last_full_run_timestamp_seconds", "When a full run ended well.", finished)
