@@ -30,7 +30,7 @@ def test_the_store_takes_in_a_users_moves_and_the_later_one_stands(host, imap):
     move(imap, "INBOX", "Junk")
     move(imap, "Junk", "INBOX")
     listed = host.run("ubefilter", "corrections", "list", "--user", ALICE, "--json").stdout
-    (correction,) = map(json.loads, listed.splitlines())
+    (correction,) = json.loads(listed)["corrections"]
     assert (correction["user"], correction["label"]) == (ALICE, "ham")
 
 
