@@ -2,9 +2,11 @@
 
 import random
 from dataclasses import asdict, replace
+from importlib.resources import files
 
 import pytest
 
+from tests.support.mail import spam
 from ubefilter.config.costs import Costs
 from ubefilter.files import shipped
 from ubefilter.model.file import load_model
@@ -41,8 +43,8 @@ def test_a_spam_rate_picks_its_vertex(odds, name):
 def test_a_hull_of_one_vertex_still_tells_senders_apart():
     small = model((0.0, 1.0))
     mild, bold = (point_for(small, small.choose(), odds) for odds in (1 / 1000, 20))
-    assert (mild.name, bold.name) == ("V0 +3.1", "V0 -1.2")
-    assert mild.choice.tag.threshold == pytest.approx(small.choose().tag.threshold + 3.1)
+    assert (mild.name, bold.name) == ("V0 +3.5", "V0 -1.5")
+    assert mild.choice.tag.threshold == pytest.approx(small.choose().tag.threshold + 3.5)
     assert [words[:8] for words in mild.expected_errors] == ["at most ", "at least"]
     assert [words[:8] for words in bold.expected_errors] == ["at least", "at most "]
 
@@ -67,3 +69,18 @@ def test_better_odds_never_lower_the_threshold_and_none_tags_all_or_nothing():
         assert min(thresholds[:3]) >= thresholds[3] == site.tag.threshold >= max(thresholds[4:])
         assert not any(one.tag.flags_nothing or one.tag.flags_everything for one in choices)
         assert [choice.reject for choice in choices[3:]] == [site.reject] * 3
+
+
+@pytest.mark.parametrize("name", ["4-spam-inheritance", "5-spam-pharmacy"])
+def test_the_starter_still_tags_a_correspondents_blatant_spam(name):
+    raw = (files("ubefilter.demo") / "messages" / f"{name}.eml").read_bytes()
+    point = point_for(STARTER, STARTER.choose(), MIN_ODDS)
+    assert point.effect < -2
+    assert STARTER.score(STARTER.read(raw), point.choice.tag) >= 5
+
+
+def test_a_sites_model_still_tags_much_of_a_correspondents_spam(small_model):
+    own = load_model(small_model)
+    tag = point_for(own, own.choose(), MIN_ODDS).choice.tag
+    assert tag.threshold > own.choose().tag.threshold
+    assert sum(own.score(own.read(spam(number)), tag) >= 5 for number in range(40)) >= 30

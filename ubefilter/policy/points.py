@@ -7,18 +7,19 @@ message's score, and a worse one can only raise it.
 import math
 from dataclasses import dataclass, replace
 
+from ubefilter.features.formats import SCHEMAS
 from ubefilter.model.advice import per_10000
 from ubefilter.model.choice import Choice, Vertex
+from ubefilter.model.gram_scorer import GramScorer
 from ubefilter.model.model import Model
 from ubefilter.roc.hull import Conditions
 
 TOLERANCE = 2.0
 """A vertex serves slopes up to this many times beyond its own. Weaker evidence changes nothing."""
 POINTS_PER_LOG_ODDS = 0.5
-"""Where the hull has no vertex for a slope, the threshold moves on at about its usual pace."""
-MIN_RECALL_KEPT = 1 / 3
-MAX_TOWARDS_SPAM = 0.8
-"""Of the way from the middle to the usual spam. With the above, blatant spam stays tagged."""
+"""About the pace at which thresholds move along a hull. It serves where a hull has no vertex."""
+STARTER_ROOM = 2.5
+"""The most points that the starter gives a sender. It does not know the site's usual spam."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,41 +59,51 @@ def point_for(model: Model, site: Choice, odds: float) -> Point:
     if reject is not None and site.costs.reject_cost_ratio is not None and odds < 1:
         slope = Conditions(site.costs.reject_cost_ratio, site.spam_rate).slope
         reject = _moved(model, reject, slope, odds)[0]
-    is_trivial = site.tag.flags_nothing or site.tag.flags_everything
-    effect = 0.0 if is_trivial else (site.tag.threshold - tag.threshold) * tag.scale
+    effect = 0.0 if _is_trivial(site.tag) else (site.tag.threshold - tag.threshold) * tag.scale
     return Point(replace(choice, tag=tag, reject=reject), shift, effect)
 
 
 def _moved(model: Model, start: Vertex, site_slope: float, odds: float) -> tuple[Vertex, float]:
+    """The vertex with the threshold to use, and by how many points that differs from its own."""
     slope, is_milder = site_slope / odds, odds < 1
     if not 0 < slope < math.inf or (start.flags_nothing if is_milder else start.flags_everything):
         return start, 0.0
-    is_trivial = start.flags_nothing or start.flags_everything
+    ceiling = _ceiling(model, start)
     others = [
         each
         for each in model.hull
-        if each.scorer == start.scorer
-        and not (each.flags_nothing or each.flags_everything)
-        and (is_trivial or (each.threshold > start.threshold) == is_milder)
-        and each.tp_rate >= MIN_RECALL_KEPT * start.tp_rate
+        if each.scorer == start.scorer and not _is_trivial(each)
+        if _is_trivial(start) or (each.threshold > start.threshold) == is_milder
+        if each.threshold <= ceiling or not is_milder
     ]
-    if is_trivial and not others:
+    if not (candidates := others if _is_trivial(start) else [start, *others]):
         return start, 0.0
-    candidates = others if is_trivial else [start, *others]
     vertex = min(candidates, key=lambda each: slope * each.fp_rate - each.tp_rate)
     if is_milder:
-        beyond = math.log(slope / max(vertex.slope_min, site_slope) / TOLERANCE)
-        shift = max(min(POINTS_PER_LOG_ODDS * beyond, _room(model, vertex)), 0.0)
+        is_served = slope <= TOLERANCE * max(vertex.slope_min, site_slope)
     else:
-        beyond = math.log(min(vertex.slope_max, site_slope) / slope / TOLERANCE)
-        shift = min(-POINTS_PER_LOG_ODDS * beyond, 0.0)
-    shift = round(shift, 1)
+        is_served = slope >= min(vertex.slope_max, site_slope) / TOLERANCE
+    if is_served or _is_trivial(start):
+        return vertex, 0.0
+    wanted = start.threshold - POINTS_PER_LOG_ODDS * math.log(odds) / start.scale
+    points = (min(wanted, ceiling if is_milder else math.inf) - vertex.threshold) * vertex.scale
+    shift = round(max(points, 0.0) if is_milder else min(points, 0.0), 1)
     return replace(vertex, threshold=vertex.threshold + shift / vertex.scale), shift
 
 
-def _room(model: Model, vertex: Vertex) -> float:
-    """The points by which the threshold can rise before the usual spam is in doubt."""
+def _is_trivial(vertex: Vertex) -> bool:
+    return vertex.flags_nothing or vertex.flags_everything
+
+
+def _ceiling(model: Model, start: Vertex) -> float:
+    """The highest threshold that still tags blatant spam: that of the median training spam."""
+    if model.is_starter:
+        return start.threshold + STARTER_ROOM / start.scale
     if not model.provenance.fits:
         return math.inf
-    anchor = model.provenance.fits[vertex.scorer][1]
-    return (anchor.centre + MAX_TOWARDS_SPAM * anchor.unit - vertex.threshold) * vertex.scale
+    anchor = model.provenance.fits[start.scorer][1]
+    # Only a score of the worst passage goes well beyond that median. Others stop at about there.
+    goes_beyond = (
+        isinstance(model.scorers[start.scorer], GramScorer) and model.schema is not SCHEMAS[1]
+    )
+    return anchor.centre + (1.0 if goes_beyond else 0.8) * anchor.unit
