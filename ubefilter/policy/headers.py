@@ -210,5 +210,7 @@ def _block_without(prefixes: tuple[str, ...], block: bytes) -> bytes:
     begins_field = (initials != _SPACE) & (initials != _TAB)
     begins_field[0] = True
     is_kept = (initials[begins_field] != 0)[np.cumsum(begins_field) - 1]
+    if not is_kept.any():
+        return b""
     lengths = np.diff(np.flatnonzero(original == _LF) + 1, prepend=0, append=len(block))
     return bytes(original[np.repeat(is_kept, lengths)].data)

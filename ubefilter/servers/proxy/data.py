@@ -42,24 +42,24 @@ class DataReader:
         continued, self._after_cr = self._after_cr, text.endswith(b"\r")
         if continued:
             text = text.lstrip(b"\r").removeprefix(b"\n")
-        if _has_only_crlf(text):
+        if not (text.startswith(b"\n") or text.endswith(b"\r") or _has_bare_line_end(text)):
             return text
         while b"\r\r" in text:
             text = text.replace(b"\r\r", b"\r")
         return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\n", b"\r\n")
 
 
-def _has_only_crlf(text: bytes) -> bool:
+def _has_bare_line_end(text: bytes) -> bool:
+    """A first LF and a last CR do not count, since their other halves may lie outside."""
     codes = np.frombuffer(text, np.uint8)
-    is_cr, is_lf = codes == ord("\r"), codes == ord("\n")
-    return not (text.startswith(b"\n") or text.endswith(b"\r") or (is_cr[:-1] != is_lf[1:]).any())
+    return bool(((codes[:-1] == ord("\r")) != (codes[1:] == ord("\n"))).any())
 
 
 def _unstuffed(text: bytes) -> bytes:
     """Not with a regular expression, which takes seconds if millions of lines have a dot."""
     if b"\n." not in text:
         return text
-    if text.count(b"\n.") != text.count(b"\r\n."):
+    if _has_bare_line_end(text):
         # A client that ends its lines with bare LF doubles the dots after those too.
         text = text.replace(b"\r\n..", b"\r\n...").replace(b"\n..", b"\n.")
     return text.replace(b"\r\n.", b"\r\n")
