@@ -129,7 +129,11 @@ def test_the_loaded_ngram_scorer_decides_as_its_svms_do(mail, served, monkeypatc
     fitted = [(x, share) for x, share in zip(cells, shares, strict=True) if x[TRAIN].nnz]
     views = [view for view in fitted for _ in range(scalings)]
     blended = sum(
-        share / sum(shares) / scalings * svm.explained_**2 * svm.decision_function(x[TEST])
+        share
+        / sum(each for _, each in fitted)
+        / scalings
+        * svm.explained_**2
+        * svm.decision_function(x[TEST])
         for svm, (x, share) in zip(members, views, strict=True)
     )
     assert blended.min() < -0.2 < 0.2 < blended.max()

@@ -83,8 +83,7 @@ class GramScorer(Scorer):
         members = [self._weights.members] * len(SCHEMAS[self.schema].views)
         require([len(each) for each in self.floors] == members, "floors")
         if (general := self.general) is not None:
-            is_alike = general.schema == self.schema and general.guard and self.guard
-            require(is_alike and general.general is None, "general scorer")
+            require(general.schema == self.schema and general.general is None, "general scorer")
 
     @cached_property
     def _weights(self) -> HashedWeights:
@@ -101,17 +100,15 @@ class GramScorer(Scorer):
         return max(self._scores(document))
 
     def _scores(self, document: Features) -> Scores:
-        if self.guard is None:
-            return self.own_scores(document.slots, None)
-        found = Passages.of(document.tokens, self.schema)
-        whole, guarded = 0.0, -self.guard.handicap
+        found = Passages.of(document.tokens, self.schema) if self.guard else None
+        whole, guarded = 0.0, -self.guard.handicap if self.guard else 0.0
         for layer, share in self._layers():
             scores = layer.own_scores(document.slots, found)
             whole, guarded = whole + share * scores.whole, guarded + share * scores.guarded
         return Scores(whole, guarded)
 
     def own_scores(self, slots: Slots, found: Passages | None) -> Scores:
-        """Without the general scorer and the handicap."""
+        """Without the general scorer and the handicap. With no guard, that score never wins."""
         views, guard = SCHEMAS[self.schema].views, self.guard
         body = rest = 0.0
         for view, vote, _ in self._votes(slots):

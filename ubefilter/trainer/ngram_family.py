@@ -52,7 +52,9 @@ class NgramFamily:
         used = np.flatnonzero(np.any([blend.shares for blend in blends], axis=0)).tolist()
         members = {view: self._fit_view(vectors, train, view) for view in used}
         for variant, blend in zip(variants, blends, strict=True):
-            scorer = _export(members, np.array(blend.shares) / sum(blend.shares), self.recipe.ngram)
+            # A view that the mail leaves empty must not hand its share to the starter.
+            shares = np.array(blend.shares) * [bool(members.get(n)) for n in range(len(_IS_BODY))]
+            scorer = _export(members, shares / (shares.sum() or 1), self.recipe.ngram)
             scores = score_rows(scorer, vectors, scored)
             if blend.general and self.general:
                 scorer = replace(scorer, general=self.general.scorer, general_share=blend.general)
@@ -97,7 +99,10 @@ def _export(members: dict[int, list[NgramSVM]], shares: Floats, settings: Ngram)
     )
 
 
-def _guard(shares: Floats, settings: Ngram) -> Guard:
+def _guard(shares: Floats, settings: Ngram) -> Guard | None:
+    """None without headers, since a passage alone ranks mail poorly and stops little padding."""
+    if not (shares[NEWEST.numbers["headers"]] or shares[NEWEST.numbers["form"]]):
+        return None
     # The weights that a passage is scored with already include this share.
     included = shares[_WORDS] / len(settings.scalings)
     passage = PASSAGE_SHARE * shares[_IS_BODY].sum() / included if included else 0
