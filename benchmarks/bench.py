@@ -48,7 +48,7 @@ class Bench:
     ) -> None:
         self.scratch, self.site_names, self.peers, self.dev = scratch, site_names, peers, dev
         self.training_flags: Argv = [
-            *(["--recipe", recipe] if recipe else []),
+            *(["--recipe", str(recipe)] if recipe else []),
             *(["--jobs", str(jobs)] if jobs else []),
         ]
         self._models = models or scratch
