@@ -4,6 +4,9 @@ import random
 
 import pytest
 
+from benchmarks.disguises import DISGUISES
+from benchmarks.letter import Letter
+from benchmarks.sites import Split
 from tests.support.mail import HAM_WORDS, ham, sentences, spam
 from tests.support.released import RELEASED
 from ubefilter.model.explanation import PARTS
@@ -16,7 +19,6 @@ PADDINGS = {
     "before": lambda body: GOOD + b"\n" + body,
     "after": lambda body: body + GOOD,
     "far behind": lambda body: GOOD * 20 + b"\n" + body,
-    "mixed in": lambda body: GOOD.join([b"", body[:200], body[200:], b""]),
 }
 
 
@@ -38,6 +40,16 @@ def explained(model, raw, points=0.0):
 @pytest.mark.parametrize("how", PADDINGS)
 def test_spam_stays_tagged_wherever_good_text_is_put(model, how):
     assert min(explained(model, padded(spam(n), how))[0] for n in range(10)) >= REQUIRED
+
+
+def test_good_text_between_the_words_of_real_spam_frees_little_of_it(corpus, spamassassin_model):
+    """No passage is left whole, so this rests on the headers, which only real mail has."""
+    model, site = load_model(spamassassin_model), Split(corpus("spamassassin") / "train")
+    good = " ".join(Letter.read(path.read_bytes()).text[:1000] for path in site.ham[:9])[:3000]
+    letters = [Letter.read(path.read_bytes()) for path in site.spam[::20]]
+    mix, vertex = DISGUISES["visible text, mixed in 30 pieces"], model.choose().tag
+    scores = [model.score(model.read(bytes(mix(each, good))), vertex) for each in letters]
+    assert sum(score < REQUIRED for score in scores) <= len(scores) / 10
 
 
 def test_the_passage_that_counted_most_is_the_spam_behind_the_padding(model):
