@@ -74,7 +74,7 @@ start_units() {
         return
     fi
     systemctl daemon-reload
-    # The timer brings its path unit along.
+    # The timer brings its path and socket units along.
     { systemctl try-restart $daemons ubefilter-retrain-quick.timer &&
         { [ $# = 0 ] || systemctl start "$@"; }; } ||
         echo "warning: a unit did not start. \`ubefilter doctor\` may say why." >&2
@@ -83,7 +83,8 @@ start_units() {
 # stop_units FOLDER: stop and disable those whose files lie there.
 stop_units() {
     # Services last, so that nothing starts one again.
-    for file in "$1"/ubefilter-*.timer "$1"/ubefilter-*.path "$1"/ubefilter-*.service; do
+    for file in "$1"/ubefilter-*.timer "$1"/ubefilter-*.path "$1"/ubefilter-*.socket \
+        "$1"/ubefilter-*.service; do
         [ -e "$file" ] || continue
         ! systemd_runs || systemctl stop "${file##*/}"
         systemctl --quiet disable "${file##*/}"
@@ -91,16 +92,18 @@ stop_units() {
 }
 
 remove_source_units() {
-    rm -f "$local_lib"/systemd/system/ubefilter-*.timer "$local_lib"/systemd/system/ubefilter-*.path \
-        "$local_lib"/systemd/system/ubefilter-*.service \
-        "$local_lib/sysusers.d/ubefilter.conf" "$local_lib/tmpfiles.d/ubefilter.conf"
+    for kind in timer path socket service; do
+        rm -f "$local_lib"/systemd/system/ubefilter-*.$kind
+    done
+    rm -f "$local_lib/sysusers.d/ubefilter.conf" "$local_lib/tmpfiles.d/ubefilter.conf"
 }
 
 # All that the steps above made, but for the configuration, the learned data and their owner.
 remove_generated_files() {
     ! systemd_runs || systemctl daemon-reload
     rm -f /usr/local/bin/ubefilter "$local_lib/tmpfiles.d/ubefilter-postfix.conf"
-    rm -rf "$home/dovecot" /run/ubefilter /var/spool/postfix/ubefilter /var/cache/ubefilter
+    rm -rf "$home/dovecot" /run/ubefilter /run/ubefilter-learn \
+        /var/spool/postfix/ubefilter /var/cache/ubefilter
     # Whatever else is there, such as a checkout, is the admin's.
     [ ! -d "$home" ] || rmdir --ignore-fail-on-non-empty "$home"
     echo "Remove the lines that name ubefilter from your mail servers' files, and reload them."

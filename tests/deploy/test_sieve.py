@@ -3,8 +3,10 @@
 import base64
 import re
 import shutil
+import socket
 import sys
-from contextlib import contextmanager
+import threading
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -15,6 +17,7 @@ from tests.support.smtp import Client, crlf
 from ubefilter.config.site import load_config
 from ubefilter.mailboxes.identity import identity
 from ubefilter.mailboxes.roles import FolderNames, Role, folder_names
+from ubefilter.mailboxes.sieve_pipe import serve
 
 ALICE = "alice@example.org"
 PASSED = b"X-Spam-Status: No, score=-1.0 required=0.0 tests=content\n model=0123456789ab\n"
@@ -25,6 +28,7 @@ versions = pytest.mark.parametrize("kind", [Dovecot, Dovecot24])
 def write_files(dovecot):
     out, config = dovecot.folder / "ubefilter", dovecot.folder / "ubefilter.toml"
     command = ("dovecot", "--out", out, "--config", config, "--dovecot-config", dovecot.config)
+    command += ("--socket-folder", dovecot.folder / "sockets")
     python = ("env", f"PYTHONPATH={CHECKOUT}", sys.executable, "-m", "ubefilter")
     return dovecot.run("sh", "-c", 'umask 077 && "$@" 2>&1', "sh", *python, *map(str, command))
 
@@ -112,6 +116,40 @@ def test_a_move_into_junk_is_spam_by_that_user_and_a_move_back_is_ham(dovecot, i
     assert taken(dovecot) == ["spam.copy"]
     move(imap, "Junk", "Cabin.Binder")
     assert taken(dovecot) == ["ham.copy"]
+
+
+@pytest.fixture
+def receiver(dovecot):
+    """The socket's path, while it is served."""
+    path = dovecot.make_folder("sockets") / "ubefilter-learn"
+
+    def run():
+        with suppress(OSError):
+            serve(listener, dovecot.folder / "site/incoming")
+
+    with socket.create_server(str(path), family=socket.AF_UNIX) as listener:
+        path.chmod(0o666)
+        (thread := threading.Thread(target=run)).start()
+        yield path
+        path.unlink()
+        listener.shutdown(socket.SHUT_RDWR)
+    thread.join()
+
+
+def test_the_socket_takes_the_scripts_place_and_outlives_a_bad_request(dovecot, imap, receiver):
+    with socket.socket(socket.AF_UNIX) as client:
+        client.connect(str(receiver))
+        client.sendall(b"VERSION\tscript\t4\t0\n-\n../spam\ncopy\n\n" + spam(2))
+        client.shutdown(socket.SHUT_WR)
+        assert client.recv(9) == b"-\n"
+    message = spam(1) + b"A long line of text.\n" * 5000
+    deliver(dovecot, message)
+    move(imap, "INBOX", "Junk")
+    (path,) = (dovecot.folder / "site/incoming").iterdir()
+    assert path.owner() == "root", "the script would have run as the mail's owner"
+    user, _, raw = path.read_bytes().partition(b"\n")
+    assert (user.decode(), identity(raw)) == (ALICE, identity(message))
+    assert taken(dovecot) == ["spam.copy"]
 
 
 def test_each_of_several_copied_messages_is_a_correction(dovecot, imap):

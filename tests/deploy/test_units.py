@@ -15,10 +15,12 @@ SERVICES = sorted(path.name for path in SOURCE.glob("*.service"))
 
 def test_every_unit_passes_verify_without_a_word(installed):
     units = [
-        f"{UNITS}/{p.name}" for p in SOURCE.iterdir() if p.suffix in (".service", ".timer", ".path")
+        f"{UNITS}/{p.name}"
+        for p in SOURCE.iterdir()
+        if p.suffix in (".service", ".timer", ".path", ".socket")
     ]
     done = installed.run("systemd-analyze", "verify", "--recursive-errors=no", *units)
-    assert len(units) == 8
+    assert len(units) == 10
     assert "ubefilter" not in done.stdout + done.stderr
 
 

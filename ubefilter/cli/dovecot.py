@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from ubefilter.config.site import load_config
+from ubefilter.config.site import Config, load_config
 from ubefilter.errors import UbefilterError
 from ubefilter.files import write_atomically
 from ubefilter.mailboxes.dovecot import (
@@ -21,8 +21,11 @@ from ubefilter.mailboxes.dovecot import (
     files,
 )
 from ubefilter.mailboxes.roles import SPECIAL_USE, Role, folder_names
+from ubefilter.mailboxes.sieve_pipe import listener_from_systemd, serve
 from ubefilter.state.directory import make_state_dir
 from ubefilter.state.memory.drop import DROP_FOLDER
+
+SOCKET_FOLDER = Path("/run/ubefilter-learn")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,9 +45,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dovecot-config", type=Path, metavar="FILE", help="Dovecot's main file, if not the usual"
     )
+    parser.add_argument(
+        "--socket-folder",
+        type=Path,
+        metavar="FOLDER",
+        help="of the socket ubefilter-learn, if not the unit's",
+    )
+    parser.add_argument(
+        "--receive",
+        type=Path,
+        metavar="FOLDER",
+        help="instead, serve that socket for this drop folder",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.receive:
+        serve(listener_from_systemd(), args.receive)
+        return 0
     config, folder = load_config(args.config), args.out.absolute()
     if not re.fullmatch(r"[\w/.+-]+", str(folder)):
         raise UbefilterError(f"Dovecot's settings cannot name {folder}. Choose a plainer path.")
@@ -59,7 +77,11 @@ def run(args: argparse.Namespace) -> int:
             write_atomically(config.state_dir / SPECIAL_USE, msgspec.json.encode(marks))
         drop_folder = config.state_dir.absolute() / DROP_FOLDER
         (folder / HOOK).parent.mkdir(parents=True, exist_ok=True)
-        texts = files(dovecot, folder_names(config), folder, drop_folder)
+        # The unit behind the socket knows only the usual state directory.
+        usual = SOCKET_FOLDER if config.state_dir == Config().state_dir else None
+        texts = files(
+            dovecot, folder_names(config), folder, drop_folder, args.socket_folder or usual
+        )
         for name, text in texts.items():
             write_atomically(folder / name, text.encode())
         (folder / HOOK).chmod(0o755)

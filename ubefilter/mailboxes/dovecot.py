@@ -1,5 +1,6 @@
 """Asking Dovecot about its folders, and filling in the settings and Sieve scripts for it."""
 
+import os
 import re
 import shlex
 import shutil
@@ -18,6 +19,7 @@ SETTINGS = "ubefilter.conf"
 HOOK = "bin/ubefilter-learn"
 SCRIPTS = ("junk.sieve", "learn.sieve")
 
+_SOCKET_RELEASES = re.compile(r"2\.3\.(19|2\d)\b|2\.4\.[01]\b")
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
 # Sieve cannot replace text, but it can join the pieces that a pattern finds.
 _WORDS = "^" + "([^-_ ]*)[-_ ]*" * 6 + "(.*)$"
@@ -39,6 +41,8 @@ class Dovecot:
     version: str
     settings: dict[tuple[str, ...], str]
     """By the blocks that each stands in, and then its name."""
+    can_use_socket: bool = False
+    """Whether it is a release known to speak the protocol of sieve_pipe.py."""
 
     def marked_folders(self) -> Iterator[MarkedFolder]:
         for path, marks in self.settings.items():
@@ -87,20 +91,33 @@ def ask_dovecot(config: Path | None) -> Dovecot:
     way_out = "To write the files without asking Dovecot, name its version with --for."
     if not (dovecot := _program("dovecot")):
         raise UbefilterError(f"Dovecot is not installed here.\n{way_out}")
-    version = _run(dovecot, "--version")[:3]
+    release = _run(dovecot, "--version")
+    version = release[:3]
     if version not in VERSIONS:
         raise UbefilterError(f"Dovecot {version} is not supported; {' and '.join(VERSIONS)} are.")
     try:
         settings = _run(_program("doveconf"), *(("-c", str(config)) if config else ()), "-n")
     except UbefilterError as error:
         raise UbefilterError(f"{error}\n{way_out}") from error
-    return Dovecot(version, dict(_settings(settings)))
+    return Dovecot(version, dict(_settings(settings)), bool(_SOCKET_RELEASES.match(release)))
 
 
-def files(dovecot: Dovecot, names: FolderNames, folder: Path, drop_folder: Path) -> dict[str, str]:
+def files(
+    dovecot: Dovecot,
+    names: FolderNames,
+    folder: Path,
+    drop_folder: Path,
+    socket_folder: Path | None,
+) -> dict[str, str]:
     """The text of each file, by its path inside `folder`."""
     junk = dovecot.junk_folder()
+    socket_setting = "# Corrections go through the script in that folder."
+    if socket_folder and dovecot.can_use_socket:
+        # Dovecot takes even an absolute path to start from its base_dir.
+        base = os.path.realpath(dovecot.settings.get(("base_dir",), "/run/dovecot"))
+        socket_setting = f"sieve_pipe_socket_dir = {os.path.relpath(socket_folder, base)}"
     values = {
+        "SOCKET_SETTING": socket_setting,
         "FOLDER": str(folder),
         "DROP_FOLDER": shlex.quote(str(drop_folder)),
         "NAMESPACE": junk.namespace,
