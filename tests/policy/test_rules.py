@@ -15,6 +15,7 @@ from ubefilter.config.site import load_config
 from ubefilter.errors import UbefilterError
 from ubefilter.message.mail import Envelope
 from ubefilter.message.mime import parse_message
+from ubefilter.policy.rule_fields import Fields
 from ubefilter.policy.rules import Rules
 
 HTML = '<p>Pay the <b>cus</b>toms\n\n fee</p><a href="https://pay.example.ru/a?b=1&amp;c">here</a>'
@@ -80,6 +81,29 @@ def test_a_pattern_is_searched_for_in_the_fields_decoded_text(field, pattern, is
         rule("NOT", pattern, field, negate=True, points=1),
     ]
     assert hits(rules, MAIL.replace(b"\n", line_end)).names == ("IS" if is_found else "NOT",)
+
+
+@pytest.mark.parametrize(
+    ("written", "name"),
+    [
+        ("Payroll pay@example.org", "Payroll pay@example.org"),
+        ("Doe, John", "Doe, John"),
+        ("=?utf-8?q?D=C3=B6e,_John?=", "Döe, John"),
+        ("Shop [News] :(", "Shop [News] :("),
+        (r'"Jo \"J\" Doe"', 'Jo "J" Doe'),
+        ('"Jo <jo@example.org>"', "Jo <jo@example.org>"),
+        ("Voilà", "Voilà"),
+    ],
+)
+def test_a_senders_name_is_never_taken_for_the_address(written, name):
+    message = parse_message(f"From: {written} <a@other.example>\n\n".encode(), Limits())
+    fields = Fields(message, Envelope())
+    assert (fields.text("from:name"), fields.text("from:address")) == (name, "a@other.example")
+
+
+def test_a_stray_comma_hides_no_address():
+    raw = b"To: one@example.org, two@example.org,\n\n"
+    assert hits([rule("TO", "^two@", "to:address", points=1)], raw).names == ("TO",)
 
 
 def test_the_envelopes_sender_counts_before_a_return_path_that_the_sender_wrote():

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from urllib.parse import unquote
 
+from ubefilter.message.addresses import split_mailboxes
 from ubefilter.message.headers import REST_OF_FIELD
 from ubefilter.message.mail import Envelope
 from ubefilter.message.mime import Message
@@ -14,6 +15,9 @@ MAX_ADDRESS_CHARS = 20_000
 
 _FIELD = re.compile(rb"^([!-9;-~]++)[ \t]*+:(%s)" % REST_OF_FIELD, re.MULTILINE)
 _LINE_BREAK = re.compile(r"[\r\n][\r\n\t ]*")
+# All before the bracket is the name, even with a comma or an address in it that lacks its quotes.
+_NAMED_AUTHOR = re.compile(r"([^<]*+)<([^<>]*+)>")
+_QUOTING = re.compile(r'\\(.)|"')
 _BLANK_LINE = re.compile(r"\n[^\S\n]*+\n")
 # Each starts with a fixed string, which Python finds many times sooner than a choice of them.
 _AFTER_SCHEME = re.compile(r"://[^\s<>\"]+")
@@ -64,7 +68,7 @@ class Fields:
             return (_one_line(each.strip("<> ")) for each in self._envelope.recipients)
         values = self._headers.get(name.encode(), [])
         if form in ("address", "name"):
-            return self._mailboxes(values, form)
+            return self._mailboxes(values, form, is_author=name == "from")
         return (self._value(value, form) for value in values)
 
     @cached_property
@@ -79,16 +83,13 @@ class Fields:
             return _one_line(value[:MAX_FIELD_CHARS].decode(errors="replace"))
         return _one_line(self._message.decode(value))
 
-    def _mailboxes(self, values: list[bytes], form: str) -> list[str]:
-        # Imported here: it is slow to load, and few rules need it.
-        from email.utils import getaddresses
-
+    def _mailboxes(self, values: list[bytes], form: str, is_author: bool) -> list[str]:
         # Parsed before it is decoded, or an encoded name could pose as the address.
         text = _one_line(b", ".join(values)[:MAX_ADDRESS_CHARS].decode("latin-1"))
-        try:
-            pairs = getaddresses([text])
-        except RecursionError:  # It recurses on nested comments.
-            return []
+        if is_author and (author := _NAMED_AUTHOR.fullmatch(text)):
+            pairs = [(_QUOTING.sub(r"\1", author[1]).strip(" \t"), author[2])]
+        else:
+            pairs = split_mailboxes(text)
         if form == "name":
             return [self._value(name.encode("latin-1"), "") for name, _ in pairs if name]
         return [self._value(address.encode("latin-1"), "raw") for _, address in pairs if address]
