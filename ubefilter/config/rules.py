@@ -22,7 +22,12 @@ _FIELD = re.compile(
     r"|(?!(?:body|headers|link|envelope-sender|envelope-recipient):)[!-9;-~]+(?::(?:raw|address|name))?"
 )
 # As the names of headers, these would be taken and then never match.
-_NEAR_MISSES = {"links": "link", "uri": "link", "header": "headers", "rawbody": "body:raw"}
+_NEAR_MISSES = {
+    **dict.fromkeys(("links", "uri", "url", "urls"), "link"),
+    "header": "headers",
+    "rawbody": "body:raw",
+}
+_EMPTY_CHOICE = re.compile(r"(?:^|[(|:]|^\(\?\w+\))\||\|(?:\)|$)")
 
 
 class Rule(Section, frozen=True):
@@ -92,12 +97,15 @@ class Rule(Section, frozen=True):
         import re2
 
         try:
-            re2.compile(self.matches, pattern_options())
+            pattern = re2.compile(self.matches, pattern_options())
         except re2.error as error:
             reason = error.args[0].decode(errors="replace")
             if re.match(r"invalid (perl operator: \(\?<?[=!]|escape sequence: \\[1-9])", reason):
                 reason += ". RE2 has no look-around and no back-references; use `when`"
             raise ValueError(f"the pattern is not valid: {reason[:200]}.") from None
+        # What matches nothing in the middle of a word needs no text and no anchor.
+        if _EMPTY_CHOICE.search(self.matches) and pattern.match("aa", 1, 1):
+            raise ValueError("the pattern matches every message. Delete its spare |.")
 
 
 def pattern_options() -> Any:
