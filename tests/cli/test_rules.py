@@ -79,6 +79,13 @@ def test_it_shows_examples_as_plain_text_and_warns_of_harm(config):
     assert "WARNING" in result.stdout
 
 
+def test_it_warns_of_good_mail_that_a_rule_would_reject(config):
+    config.write_text(config.read_text().replace('"tag"', '"reject"'))
+    assert (
+        "would reject good mail (4 here)" in ubefilter("rules", "test", "--config", config).stdout
+    )
+
+
 def test_a_rule_that_only_accuses_cannot_raise_the_bound_on_missed_spam(config):
     config.write_text(config.read_text().replace("-500", "500"))
     (found,) = json_lines("rules", "test", "--config", config)

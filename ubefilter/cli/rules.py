@@ -128,6 +128,8 @@ def _as_text(rules: tuple[Rule, ...], trial: RuleTrial) -> Iterator[str]:
         yield "than they will on new mail. Newer mail, given with --ham and --spam, shows more."
     if harmed := trial.tagging.ham.made:
         yield f"\nWARNING: the rules would flag good mail that the model accepts ({harmed:,} here)."
+    if trial.rejecting and (refused := trial.rejecting.ham.made):
+        yield f"\nWARNING: the rules would reject good mail ({refused:,} here)."
 
 
 def _matches(rule: Rule, kind: str, found: Matches, size: int) -> Iterator[str]:
