@@ -45,6 +45,8 @@ def test_line_ends_blanks_and_a_byte_order_mark_make_no_difference(load, text):
         ("[Costs]\ncost_ratio = 9", "Did you mean 'costs'?"),
         ("cost_ratio = 9", "Did you mean 'costs.cost_ratio'?"),
         ('[training]\nstate_dir = "s"', "Did you mean 'state_dir'?"),
+        ('[[rules]]\npattern = "a"', "The keys there are name, field, matches, negate,"),
+        ('[rules]\nname = "A"', "write [[rules]], with two brackets"),
         ("[costs]\nspam_rate = 45", "For 45%, write 0.45."),
         ("[costs]\ncost_ratio = nan", "must be a number above 0"),
         ('[daemon]\nworkers = "2"', "daemon.workers: expected a whole number, got text in quotes."),

@@ -106,23 +106,37 @@ def _spamassassin_hint(key: str) -> str:
 def _reword(problem: str, kind: type[Section]) -> str:
     problem, _, where = problem.partition(" - at `$.")
     where = where.rstrip("`")
-    known = keys_of(kind)
+    known, table = keys_of(kind), re.sub(r"\[\d+\]", "", where)
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
         key = f"{where}.{unknown[1]}" if where else unknown[1]
-        if hint := _spamassassin_hint(unknown[1]):
-            return f"unknown key {key!r}.{hint}"
-        misplaced = [name for name in known if f".{name}".endswith(f".{unknown[1]}")]
-        close = misplaced or difflib.get_close_matches(key.lower(), known, n=1)
-        return f"unknown key {key!r}." + (f" Did you mean {close[0]!r}?" if close else "")
+        hint = _spamassassin_hint(unknown[1]) or _meant(unknown[1], table, list(known))
+        return f"unknown key {key!r}.{hint}"
     if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
         problem = f"the key {missing[1]!r} is missing."
     elif value := re.fullmatch(r"Invalid enum value (.*)", problem, re.DOTALL):
-        choices = _choices(known[re.sub(r"\[\d+\]", "", where)])
+        choices = _choices(known[table])
         problem = f"{value[1]} is not one of {', '.join(map(repr, choices))}."
+    elif problem == "Expected `array`, got `object`" and _keys_in(table, list(known)):
+        problem = f"write [[{table}]], with two brackets, above each entry."
     elif problem.startswith("Expected `"):
         words = re.sub(r"`([\w |]+?)( \| null)?`", lambda names: _kinds(names[1]), problem)
         problem = f"{words[0].lower()}{words[1:]}."
     return f"{where}: {problem}" if where else problem
+
+
+def _meant(key: str, table: str, known: list[str]) -> str:
+    """The same key in another table, else a like one in this table, else all that are there."""
+    here = _keys_in(table, known)
+    misplaced = [name for name in known if f".{name}".endswith(f".{key}")]
+    close = [here[name] for name in difflib.get_close_matches(key.lower(), here, n=1)]
+    if meant := misplaced or close:
+        return f" Did you mean {meant[0]!r}?"
+    return f" The keys there are {', '.join(here)}."
+
+
+def _keys_in(table: str, known: list[str]) -> dict[str, str]:
+    """The dotted name of each of the table's own keys."""
+    return {name.rpartition(".")[2]: name for name in known if name.rpartition(".")[0] == table}
 
 
 def _kinds(names: str) -> str:
