@@ -179,6 +179,8 @@ def test_a_rule_scores_as_it_did(imported, lines, points):
         ("header R eval:check_rbl('a', 'b.example')", "own code"),
         ("header R X-Spam-Relays-External =~ /a/", "not in the message"),
         ("header R From:domain =~ /a/", ":domain"),
+        ("header R Link =~ /a/", "not a header"),
+        ("body 419_SCAM /a/\nscore 419_SCAM 2", "no digit first"),
         ("full R /a/", "no counterpart"),
         ("meta R __A && BAYES_99\nbody __A /a/", "BAYES_99"),
         ("meta R S\nmeta S R", "circle"),

@@ -33,10 +33,10 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 S = TypeVar("S", bound=Section)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, errors: str = "strict") -> str:
     """A text file that an admin wrote."""
     try:
-        with path.open(encoding="utf-8-sig") as stream:
+        with path.open(encoding="utf-8-sig", errors=errors) as stream:
             text = stream.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise UbefilterError(f"cannot read {path}: {error.strerror}.") from error

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ubefilter.config.rule_conditions import parse_condition
-from ubefilter.config.section import MAX_FILE_BYTES
+from ubefilter.config.section import read_text
 from ubefilter.config.spamassassin import canonical_setting
 from ubefilter.errors import UbefilterError
 
@@ -155,13 +155,7 @@ def first_word(text: str) -> tuple[str, str]:
 
 def _text(path: Path) -> str:
     """Old files have comments in Latin-1, which must not stop the rest from being read."""
-    try:
-        with path.open(encoding="utf-8-sig", errors="replace") as stream:
-            text = stream.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise UbefilterError(f"cannot read {path}: {error.strerror}.") from error
+    text = read_text(path, errors="replace")
     if "\0" in text:
         raise UbefilterError(f"{path} is not UTF-8 text. Save it as UTF-8.")
-    if len(text) > MAX_FILE_BYTES:
-        raise UbefilterError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB, the limit.")
     return text

@@ -27,6 +27,7 @@ _PSEUDO_HEADERS = {
     "tocc": ("to", "cc"),
     "MESSAGEID": ("message-id", "resent-message-id", "x-message-id", "x-original-message-id"),
 }
+_NO_HEADERS = ("body", "link", "headers", "envelope-sender", "envelope-recipient")
 _COMPUTED_HEADER = re.compile(
     r"all-.*|x-spam-relays-.*|x-relay-countries.*|x-languages|x-asn.*|x-spam-asn"
 )
@@ -57,8 +58,10 @@ class RuleImport:
                 self._sources[name].has_templates = True
             raise NotCarried("Patterns with <TAG> templates have no counterpart.")
         name, rest = first_word(line.value)
-        if not rest or not _NAME.fullmatch(name):
+        if not rest:
             raise NotCarried("It needs a rule's name and a value.")
+        if not _NAME.fullmatch(name):
+            raise NotCarried("A name is letters, digits and underscores, with no digit first.")
         source = self._sources[name]
         if line.key in KINDS:
             if source.definition:
@@ -230,6 +233,8 @@ def _fields(header: str, form: str) -> tuple[str, ...]:
     name = header.lower()
     if _COMPUTED_HEADER.fullmatch(name):
         raise NotCarried(f"{header} is worked out by SpamAssassin, and is not in the message.")
+    if name in _NO_HEADERS:
+        raise NotCarried(f"Here the field {name} is not a header. Search in `headers`.")
     if form not in _FORMS:
         raise NotCarried(f"The modifier {form} has no counterpart.")
     if name == "envelopefrom":
