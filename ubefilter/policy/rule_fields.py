@@ -86,7 +86,7 @@ class Fields:
     def _mailboxes(self, values: list[bytes], form: str, is_author: bool) -> list[str]:
         # Parsed before it is decoded, or an encoded name could pose as the address.
         text = _one_line(b", ".join(values)[:MAX_ADDRESS_CHARS].decode("latin-1"))
-        if is_author and (author := _NAMED_AUTHOR.fullmatch(text)):
+        if is_author and len(values) == 1 and (author := _NAMED_AUTHOR.fullmatch(text)):
             pairs = [(_QUOTING.sub(r"\1", author[1]).strip(" \t"), author[2])]
         else:
             pairs = split_mailboxes(text)
