@@ -19,6 +19,9 @@ from benchmarks.sites import in_time_order
 from benchmarks.starter_mail import unseen_starter
 from benchmarks.tables import progress, ratio, remark, table
 
+MAX_MESSAGES = 2000
+"""A site lives through its newest mail, up to this much."""
+
 _COLOURS = {"ubefilter": "#1b6ca8", "bogofilter": "#d9822b", "rspamd": "#7a7a7a"}
 
 
@@ -53,6 +56,8 @@ def _replays(bench: Bench, starts: Sequence[str], habits: Sequence[Habits]) -> I
     for site in bench.sites():
         ham = in_time_order(site.name, site.train.ham + site.test.ham)
         spam = in_time_order(site.name, site.train.spam + site.test.spam)
+        share = min(MAX_MESSAGES / (len(ham) + len(spam)), 1)
+        ham, spam = (paths[-round(share * len(paths)) :] for paths in (ham, spam))
         starter = unseen_starter(site.name)
         for life, start in ((plan(ham, spam, s, h), s) for s in starts for h in habits):
             progress(f"Living through {site.name}, from {start}")
@@ -64,6 +69,7 @@ def _replays(bench: Bench, starts: Sequence[str], habits: Sequence[Habits]) -> I
             settings, errors["bogofilter"] = peers.bogofilter_life(life)
             if RSPAMD in bench.peers and (found := peers.rspamd_life(life)):
                 errors["rspamd"] = found[1]
+            progress(", ".join(f"{name} paid {cost(each):,}" for name, each in errors.items()))
             yield Replay(site.name, start, life.habits, errors, settings, ours.reasons)
 
 

@@ -18,7 +18,7 @@ SHARES = {"body": 0.6, "header": 0.4, "hidden": 0.0}
 """Of the adjustment, which the views of each origin divide equally."""
 PENALTY = 10 * REQUIRED
 """The most points by which a label of weight 1 can move its own message."""
-BIAS = 0.1
+BIAS = 0.03
 """The share of such a move that all other mail follows."""
 RATIO_SHARE, SMOOTHING = 0.7, 0.3
 """How much of a slot's scale is its log-count ratio, and the prior count in that ratio."""

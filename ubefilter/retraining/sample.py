@@ -8,7 +8,7 @@ from ubefilter.config.site import Config
 from ubefilter.features.vector import Vector
 from ubefilter.model.model import REQUIRED, Model
 from ubefilter.retraining.adjusting import MIN_GOOD_MAIL, Goals, fit_adjustment
-from ubefilter.retraining.examples import Examples, Floats
+from ubefilter.retraining.examples import Examples, Flags, Floats
 from ubefilter.retraining.labels import Labels, key
 from ubefilter.retraining.resemblance import words_of
 from ubefilter.retraining.site_mail import RememberedMail
@@ -28,8 +28,14 @@ GOOD_MARGIN = 1.1 * REQUIRED
 """The points by which a message should be on its side of the line."""
 LEARNT_MARGIN = 0.5 * REQUIRED
 """The same for a correction that the model was trained on."""
-STRANGER_MARGIN = 0.3 * REQUIRED
-"""The starter tags mail unlike any of the site's from this far above its usual good mail."""
+STARTER_MARGINS = (0.6, 2.5)
+"""The range of the factor on those margins. The wider they are, the less the starter counts."""
+STARTER_GAP = 0.7 * REQUIRED
+"""The factor is 1 if the starter's usual scores for the two classes lie this far apart."""
+STRANGER_MARGIN = 0.45 * REQUIRED
+"""Mail unlike any of the site's is tagged from this far above the usual score of its good mail."""
+BOLDER_AT_FIRST, BOLDER_PER_SPAM = 0.4 * REQUIRED, 0.1 * REQUIRED
+"""The most points by which that may lower the starter's threshold."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,21 +71,36 @@ def adjusted(config: Config, model: Model, labels: Labels, sample: Sample) -> Mo
     tag, is_spam = model.choose(config.costs).tag, examples.is_spam
     margins = np.array([model.margin(vector, tag) for vector in vectors])
     is_new = np.array([labels.get(key(e.identity)) != e.is_spam for e in examples.records], bool)
-    signs, start = np.where(is_spam, 1.0, -1.0), 0.0
+    signs, start, factor = np.where(is_spam, 1.0, -1.0), 0.0, 1.0
     wanted = np.where(is_spam, SPAM_MARGIN, GOOD_MARGIN)
     if not model.is_starter:
-        # The threshold was validated, so keep to the margins that it leaves each class.
-        for own in (is_spam, ~is_spam):
-            if (own & ~is_new).any():
-                usual = max(np.median((signs * margins)[own & ~is_new]), 0)
-                np.minimum(wanted, usual, out=wanted, where=own & ~examples.is_deliberate)
-        kept = np.minimum(wanted, signs * margins)
-        kept[examples.is_deliberate] = np.maximum(kept, LEARNT_MARGIN)[examples.is_deliberate]
-        wanted = np.where(is_new, wanted, kept)
+        wanted = _as_validated(wanted, signs * margins, examples, is_new)
     elif np.count_nonzero(~is_spam) >= MIN_GOOD_MAIL:
-        # The starter's threshold had to suit the worst of many sites.
-        start = -float(np.median(margins[~is_spam])) - STRANGER_MARGIN
-    goals = Goals(
-        [v.slots for v in vectors], is_spam, signs * wanted - margins, sample.weights[rows]
-    )
+        start, factor = _fit_starter(margins[~is_spam], margins[is_spam])
+    points, weights = signs * wanted * factor - margins, sample.weights[rows] * factor
+    goals = Goals([vector.slots for vector in vectors], is_spam, points, weights)
     return replace(model, adjustment=fit_adjustment(goals, model.schema, start))
+
+
+def _as_validated(wanted: Floats, had: Floats, examples: Examples, is_new: Flags) -> Floats:
+    """Margins that leave the threshold where it is. Mail that was learnt keeps its own."""
+    is_deliberate = examples.is_deliberate
+    for own in (examples.is_spam, ~examples.is_spam):
+        if (own & ~is_new).any():
+            usual = max(float(np.median(had[own & ~is_new])), 0)
+            wanted = np.where(own & ~is_deliberate, np.minimum(wanted, usual), wanted)
+    kept = np.minimum(wanted, had)
+    return np.where(is_new, wanted, np.where(is_deliberate, np.maximum(kept, LEARNT_MARGIN), kept))
+
+
+def _fit_starter(of_ham: Floats, of_spam: Floats) -> tuple[float, float]:
+    """The points to add to every score, and the factor on the margins.
+
+    The starter's threshold had to suit the worst of many sites, and it reads some sites far better
+    than others. Two imagined spam that it reads well keep the first real ones from deciding that.
+    """
+    usual, (least, most) = float(np.median(of_ham)), STARTER_MARGINS
+    gap = float(np.median(of_spam)) - usual if len(of_spam) else 0.0
+    gap = (len(of_spam) * gap + 2 * STARTER_GAP / least) / (len(of_spam) + 2)
+    start = min(-usual - STRANGER_MARGIN, BOLDER_AT_FIRST + BOLDER_PER_SPAM * len(of_spam))
+    return start, max(STARTER_GAP / max(gap, STARTER_GAP / most), least)
