@@ -1,12 +1,13 @@
 """How often `retrain` refuses honest mail or promotes a bad model: python -m benchmarks.promotion
 
-Only the sites' training mail is used, thinned evenly. In place of the starter, which knows these
-corpora, each site begins with a model trained on the other sites.
+Only the sites' training mail is used, thinned evenly. Each site begins with a starter that has
+not seen it.
 """
 
 import argparse
 import contextlib
 import io
+import os
 import random
 import shutil
 import tempfile
@@ -16,28 +17,21 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from benchmarks.corpora import SITES, find_corpus
+from benchmarks.starter_mail import unseen_starter
 from ubefilter.config.site import Config
 from ubefilter.config.training import TrainingSettings
 from ubefilter.mailboxes.arrival import arrival
-from ubefilter.mailboxes.labelled import LabelledMail
 from ubefilter.mailboxes.storage import StoredMessage
-from ubefilter.model.file import encode_model, load_model
+from ubefilter.model.file import load_model
 from ubefilter.model.locate import model_path
 from ubefilter.model.model import REQUIRED
 from ubefilter.retraining.decision import Decision
 from ubefilter.retraining.run import Retraining
 from ubefilter.state.memory.change import Label
 from ubefilter.state.memory.store import STORE, record
-from ubefilter.state.versions import ModelVersions
-from ubefilter.trainer.corpus import read_corpus
-from ubefilter.trainer.recipe import Recipe
-from ubefilter.trainer.training import train
-from ubefilter.trainer.workers import Workers
 
 NGRAM = 'families = ["ngram"]\n'
 WEAK = 'families = ["rocchio"]\nterms = 5\n'
-STRANGERS_MAIL = 150
-"""Of each class, from each other site."""
 
 Mail = Sequence[Path]
 
@@ -49,26 +43,11 @@ def _mail(site: str, label: str, most: int) -> list[Path]:
     return [paths[at * len(paths) // count] for at in range(count)]
 
 
-def _stranger(site: str) -> bytes:
-    others = [each for each in SITES if each[:5] != site[:5]]
-    ham, spam = (
-        [path for each in others for path in _mail(each, label, STRANGERS_MAIL)]
-        for label in ("ham", "spam")
-    )
-    for paths in (ham, spam):
-        random.Random(0).shuffle(paths)
-    recipe, config, workers = Recipe(families=("ngram",), starter=True), Config(), Workers(1)
-    corpus = read_corpus(LabelledMail(ham, spam), recipe.features, config.limits, workers)
-    return encode_model(train(corpus, recipe, config.costs, workers).model)
-
-
 class _Site:
-    def __init__(self, folder: Path, starter: bytes) -> None:
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
         settings = TrainingSettings((folder / "a",), (folder / "b",), folder / "recipe.toml", 1)
         self.config = replace(Config(), state_dir=folder / "state", training=settings)
-        versions = ModelVersions(self.config)
-        versions.activate(versions.store(starter, "stranger"), "stranger")
 
     def run(
         self,
@@ -87,6 +66,7 @@ class _Site:
                 (self._folder / folder / f"{number:05}.eml").symlink_to(path)
         (self._folder / "recipe.toml").write_text(recipe or "")
         (self.config.state_dir / STORE).unlink(missing_ok=True)
+        (self.config.state_dir / "last-inputs.json").unlink(missing_ok=True)
         for label, paths in ((Label.HAM, as_ham), (Label.SPAM, as_spam)):
             record(self.config, label, map(Path.read_bytes, paths))
         retraining = Retraining(self.config, force=keep, dry_run=not keep)
@@ -139,9 +119,10 @@ def main() -> None:
     parser.add_argument("--messages", type=int, default=800, help="of each class (default: 800)")
     args = parser.parse_args()
     for name in args.sites:
+        os.environ["UBEFILTER_STARTER"] = str(unseen_starter(name))
         ham, spam = (_mail(name, label, args.messages) for label in ("ham", "spam"))
         with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
-            for case, decision in _cases(_Site(Path(folder), _stranger(name)), ham, spam):
+            for case, decision in _cases(_Site(Path(folder)), ham, spam):
                 is_promoted = decision.promotes and decision.reason != "forced"
                 mark = "right" if is_promoted == case.startswith("honest") else "WRONG"
                 print(name, case, mark, " ".join(decision.lines), sep="\t", flush=True)

@@ -11,6 +11,8 @@ from tests.support.mailboxes import maildir
 from tests.support.models import tiny_model
 from tests.support.released import released_site
 from tests.support.retraining import SIZE, Site, campaign
+from ubefilter.config.costs import Costs
+from ubefilter.model.assessment import assess
 from ubefilter.retraining import promotion, run
 from ubefilter.state.last_run import last_run
 from ubefilter.state.locks import full_turn, quick_turn
@@ -277,3 +279,14 @@ def test_a_run_goes_on_from_a_site_that_the_first_release_left(tmp_path, flags):
     assert site.retrain(*flags)["promoted"]
     assert site.flags(campaign(2)) and site.flags(spam(999)) and not site.flags(ham(999))
     assert site.model.choose().reject is None
+
+
+def test_a_correction_gets_its_campaign_tagged_but_not_rejected(site):
+    site.learn("spam", [campaign(1)])
+    assert site.retrain("--quick")["promoted"]
+    model = site.model
+    choice = model.choose(Costs(reject_cost_ratio=9))
+    corrected, known = (
+        assess(model, model.read(raw), [choice]) for raw in (campaign(1), spam(999))
+    )
+    assert corrected.is_tagged and not corrected.is_rejected and known.is_rejected

@@ -13,4 +13,4 @@ class RetrainingSettings(Section, frozen=True):
     max_mislabelled: Annotated[float, Meta(gt=0, le=1)] = 0.15
     """The share of the good mail, or of the spam, that may look wrongly labelled."""
     trust_flagged: bool = False
-    """Learn from mail that ubefilter itself flagged. For sites where people check all of Junk."""
+    """Give full weight to mail that ubefilter flagged. For sites where people check all of Junk."""

@@ -57,7 +57,8 @@ class Retraining:
             decision, mark = self._noted("full", self._full)
         if self._has_pending(mark):
             # The quick runs that these corrections started have all stepped aside.
-            print(f"for later corrections: {self._again().text}", file=sys.stderr)
+            later = replace(self, force=False).quick()
+            print(f"For the corrections that came meanwhile: {later.text}", file=sys.stderr)
         return decision
 
     def quick(self) -> Decision:
@@ -75,9 +76,6 @@ class Retraining:
             if not self._has_pending(mark):
                 break
         return outcome
-
-    def _again(self) -> Decision:
-        return replace(self, force=False).quick()
 
     def _has_pending(self, mark: int) -> bool:
         if self.dry_run:
@@ -129,7 +127,10 @@ class Retraining:
             return memo.decision
         if memo and not incumbent.is_starter and mail.retracted_since(memo.promoted_mark):
             # The trained classifiers may hold what was taken back, and only a refit removes it.
-            return self._train(mail, incumbent, same_classifiers=True)
+            decision = self._train(mail, incumbent, same_classifiers=True)
+            # A full run will report these two. They must not hold up corrections meanwhile.
+            if decision.reason not in (Reason.WORSE, Reason.MAIL_MISSING):
+                return decision
         return self._adjust(mail, incumbent)
 
     def _train(
