@@ -46,7 +46,9 @@ def _mail(site: str, label: str, most: int) -> list[Path]:
 class _Site:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        settings = TrainingSettings((folder / "a",), (folder / "b",), folder / "recipe.toml", 1)
+        settings = TrainingSettings(
+            (folder / "a",), (folder / "b",), recipe=folder / "recipe.toml", jobs=1
+        )
         self.config = replace(Config(), state_dir=folder / "state", training=settings)
 
     def run(

@@ -47,7 +47,7 @@ def fit_adjustment(goals: Goals, schema: Schema, start: float = 0.0) -> Adjustme
     needs = signs * (goals.points - start)
     if not start and not (needs > 0).any():
         return None
-    is_narrow = np.count_nonzero(~goals.is_spam) < MIN_GOOD_MAIL
+    is_narrow = int((~goals.is_spam).sum()) < MIN_GOOD_MAIL
     ignored = max(needs[goals.is_spam].max(initial=0), 0) if is_narrow else 0.0
     needs[goals.is_spam & (needs > 0)] += ignored
     slots, scales, unknown = _scales(goals, schema.width, is_narrow)

@@ -109,7 +109,7 @@ class Gate:
             count = int(min(share * len(offered), HELD_OUT_SHARE * own.sum(), MAX_HELD_OUT))
             held.append(offered[len(offered) - count :])
             own[held[-1]] = False
-            if min(count, np.count_nonzero(self.vectors.weights[own])) < MIN_HELD_OUT:
+            if min(count, int((self.vectors.weights[own] > 0).sum())) < MIN_HELD_OUT:
                 return None
         return np.concatenate(held)
 

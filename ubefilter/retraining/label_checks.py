@@ -13,7 +13,7 @@ from ubefilter.mailboxes.tally import printable
 from ubefilter.retraining.decision import Decision, Reason
 from ubefilter.retraining.examples import Examples, Flags, Floats
 from ubefilter.retraining.incumbent import Incumbent
-from ubefilter.retraining.resemblance import Rows
+from ubefilter.retraining.resemblance import Rows, Words
 from ubefilter.state.memory.records import Origin, Record
 
 FEW = 20
@@ -151,7 +151,7 @@ def _leaning(examples: Examples) -> Floats:
         counts[own] += 1
     idf = np.log((len(words) + 1) / (counts + 0.5))
 
-    def unit(own: Rows) -> Floats:
+    def unit(own: Words) -> Floats:
         return np.asarray(idf[own] / (np.linalg.norm(idf[own]) or 1))
 
     for own, label in zip(words, labels, strict=True):

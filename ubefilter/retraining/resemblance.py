@@ -43,8 +43,9 @@ class Resemblance:
         """The other rows that are near-copies of this one, and the share of words in common."""
         own = self._words[row]
         # The sketches only shorten the list, so they are asked for less.
-        likely = np.flatnonzero(self._agreement(row, slice(None)) >= NEAR / 2) if len(own) else []
-        rows = np.array([other for other in likely if other != row], dtype=np.intp)
+        is_likely = (self._agreement(row, slice(None)) >= NEAR / 2) & (len(own) > 0)
+        is_likely[row] = False
+        rows = np.flatnonzero(is_likely)
         shares = np.array([_jaccard(own, self._words[other]) for other in rows])
         return rows[shares >= NEAR], shares[shares >= NEAR]
 

@@ -150,7 +150,7 @@ class Retraining:
         decision = self._decide(incumbent, model, trained.decision, sample)
         if self.dry_run:
             return decision
-        report = trained.outcome and make_report(self.config, trained.outcome, model)
+        report = make_report(self.config, trained.outcome, model) if trained.outcome else None
         candidate = Candidate(content, trained.labels, report, trained.outcome is None)
         return store_and_promote(self.config, incumbent, candidate, decision)
 

@@ -56,7 +56,7 @@ def _distrust_flagged(examples: Examples, weights: Floats) -> None:
     others = [each for each in records if each.origin is not Origin.FLAGGED and each.sender]
     rescued = {each.sender for each in others if not each.is_spam and each.origin <= Origin.KEPT}
     accused = {each.sender for each in others if each.is_spam}
-    for row in np.flatnonzero(flagged):
+    for row in np.flatnonzero(flagged).tolist():
         sender = records[row].sender
         if sender and sender not in accused and sender in rescued:
             weights[row] = DOUBTED
