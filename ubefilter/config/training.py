@@ -17,6 +17,12 @@ class TrainingSettings(Section, frozen=True):
     """Mailboxes of good mail."""
     spam: tuple[Path, ...] = ()
     """Mailboxes of spam."""
+    recipe: Path | None = None
+    """What to compare; unset, the default recipe."""
+    jobs: int | None = None
+    """Processes to train with; unset, one for each core."""
+    scheduler: str | None = None
+    """A Dask scheduler to run the comparison on."""
     exclude: tuple[str, ...] = ()
     """Folders and files to leave out, by name or by path; `*` stands for any part of a name."""
     since: Any = None
@@ -31,12 +37,6 @@ class TrainingSettings(Section, frozen=True):
     """More names of Trash folders."""
     sent_folders: tuple[str, ...] = ()
     """More names of Sent folders."""
-    recipe: Path | None = None
-    """What to compare; unset, the default recipe."""
-    jobs: int | None = None
-    """Processes to train with; unset, one for each core."""
-    scheduler: str | None = None
-    """A Dask scheduler to run the comparison on."""
 
     def __post_init__(self) -> None:
         if self.jobs is not None and not 1 <= self.jobs <= 1024:
