@@ -93,6 +93,11 @@ def test_a_rule_that_only_accuses_cannot_raise_the_bound_on_missed_spam(config):
     assert after["tp_rate_lower"] == pytest.approx(before["tp_rate_lower"])
 
 
+def test_evaluate_says_that_it_leaves_the_rules_out(config):
+    mail = ("--ham", config.parent / "ham", "--spam", config.parent / "spam")
+    assert "rules test" in ubefilter("evaluate", "--config", config, *mail).stderr
+
+
 def test_without_rules_or_without_mail_it_says_what_is_missing(tmp_path):
     assert "no [[rules]]" in only_error(ubefilter("rules", "test"))
     (tmp_path / "draft.toml").write_text(f'state_dir = "state"\n{RULES}')

@@ -42,6 +42,9 @@ def run(args: argparse.Namespace) -> int:
     evaluation = evaluate(model, config.costs, mail, config.limits)
     print("\n".join(mail.summary()), file=sys.stderr)
     mail.require(1, "evaluation")
+    if config.rules:
+        note = "note: this measures the model alone. `ubefilter rules test` adds the rules."
+        print(note, file=sys.stderr)
     print(json.dumps(_as_json(model.id, evaluation)) if args.json else _as_text(evaluation))
     return 0
 
