@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from ubefilter.config.senders import SendersSettings
+from ubefilter.message.domains import registered_domain
 from ubefilter.message.mail import Mail
 from ubefilter.senders.dns_lists import ListQueries, zones
 from ubefilter.senders.header import Header
@@ -20,6 +21,8 @@ class DnsChecks:
         self._link_hosts = link_hosts
         self._resolver = Resolver(settings.resolver)
         self._zones = zones(settings)
+        # Read the public suffix list now, and not in each of the processes that a daemon forks.
+        registered_domain("mail.example.com")
 
     def run(
         self, mail: Mail, header: Header, since: float | None, wants_proof: bool

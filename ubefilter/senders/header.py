@@ -4,6 +4,7 @@ import re
 from functools import cached_property
 
 from ubefilter.config.patterns import split_address
+from ubefilter.message.addresses import split_mailboxes
 from ubefilter.message.headers import split_message
 
 MAX_FIELDS = 1000
@@ -36,15 +37,9 @@ class Header:
 
     def addresses(self, *names: bytes, limit: int = MAX_ADDRESS_LIST_LENGTH) -> list[str]:
         """In canonical form."""
-        # Imported here: it is slow to load, and a site that judges only content never needs it.
-        from email.utils import getaddresses
-
         values = [b" ".join(value[:limit].split()).strip(b", ") for value in self.values(*names)]
         text = b", ".join(filter(None, values))[:limit].decode(errors="replace")
-        try:
-            pairs = getaddresses([text])
-        except RecursionError:  # It recurses on nested comments.
-            return []
+        pairs = split_mailboxes(text)
         return ["@".join(split_address(address)) for _, address in pairs if "@" in address]
 
     @cached_property
