@@ -31,6 +31,9 @@ SPF_PASS = results("spf=pass smtp.mailfrom=a@example.org")
         results("dmarc=none header.from=example.org") + "DKIM-Filter: v2\n" + PASS + FROM,
         results("dmarc=none") + results("dkim=none") + SPF_PASS + FROM,
         results("dkim=pass header.d=mail.example.org") + FROM,
+        results("dmarc=none")
+        + results('dkim=fail reason="bad; insecure key";\n\tdkim=pass header.d=example.org')
+        + FROM,
     ],
 )
 def test_an_allowed_sender_with_an_aligned_pass_is_accepted(header):

@@ -93,6 +93,7 @@ def forgeries(domain):
         forged(dkim, "mx.example.org/a.b"),
         forged(f"{dkim} unknown.property=1"),
         forged(f"none; {dkim}"),
+        forged(f'dkim=fail reason="a; b"; {dkim}'),
         forged(f"{dkim} ({'x ' * 3000})"),
     ):
         yield fields + message(domain)

@@ -24,7 +24,7 @@ _IDENTITIES = {
 _BETWEEN = (b"x-", b"arc-", b"dkim-filter", b"dmarc-filter", b"received-spf")
 # A field as verifiers write it, with none of the grammar's rarer forms.
 _WORD = rb"[\w@+/-]{1,64}+(?:\.[\w@+/-]{1,64}+){0,5}+"
-_QUOTED = rb'"[\w +/=.,:@-]{1,100}+"'
+_QUOTED = rb'"[\w +/=.,:;@-]{1,100}+"'
 _DETAIL = rb"\([\w ;,.:=/-]{1,100}+\)|(?:header|smtp)\.[a-z]{1,8}+=(?:%s|%s)" % (_WORD, _QUOTED)
 _RESULT = rb"[a-z-]{1,12}+=[a-z]{1,12}+(?: reason=%s)?(?: (?:%s)){0,7}+" % (_QUOTED, _DETAIL)
 _PLAIN = re.compile(rb"[\w.-]{1,100}+(?:/\w{1,30}+)?(?:; ?%s){1,6}+" % _RESULT, re.IGNORECASE)
