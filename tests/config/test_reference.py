@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.packages import CHECKOUT
 from ubefilter.config.section import keys_of
+from ubefilter.config.senders import SendersSettings
 from ubefilter.config.site import Config, load_config
 
 EXAMPLE = CHECKOUT / "deploy/ubefilter.toml"
@@ -47,7 +48,7 @@ def reference():
 
 @pytest.fixture
 def example():
-    return first_values(EXAMPLE.read_text(), r"#?\[+([\w.]+)\]+$", r"#(\w+) = (.*)")
+    return first_values(EXAMPLE.read_text(), r"#?\[+([\w.]+)\]+$", r"#?(\w+) = (.*)")
 
 
 def test_the_reference_has_every_key_and_no_other(reference):
@@ -65,12 +66,13 @@ def test_the_example_has_every_key_and_no_other(example):
 
 
 def test_the_example_shows_the_real_defaults(example):
-    defaults = {key: default(key) for key in KEYS if default(key) not in (None, [])}
+    commented = KEYS - {"senders.verify"}
+    defaults = {key: default(key) for key in commented if default(key) not in (None, [])}
     assert {key: parsed(example[key]) for key in defaults} == defaults
 
 
-def test_the_example_as_shipped_changes_nothing():
-    assert load_config(EXAMPLE) == Config()
+def test_the_example_as_shipped_only_turns_on_the_verification_of_senders():
+    assert load_config(EXAMPLE) == Config(senders=SendersSettings(verify=True))
 
 
 @pytest.mark.parametrize(
