@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.support.machine import CONFIG, Machine
+from tests.support.machine import CONFIG, Machine, without_dns
 from tests.support.packages import CHECKOUT
 
 
@@ -10,6 +10,7 @@ from tests.support.packages import CHECKOUT
 def installed():
     """A host after deploy/install, whose Postfix and Dovecot have the lines that it printed."""
     with Machine() as machine, machine.mail_servers(machine.install()):
+        machine.path(CONFIG).write_text(without_dns(machine.path(CONFIG).read_text()))
         yield machine
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.machine import CONFIG
+from tests.support.machine import CONFIG, without_dns
 from tests.support.mail import GTUBE, ham, spam
 from tests.support.milter import spam_fields
 from tests.support.private_server import wait_until
@@ -37,7 +37,7 @@ def test_sendmail_filters_through_the_default_socket_and_delivers_without_it(
     host, deploy, small_model
 ):
     activate(host, small_model)
-    host.path(CONFIG).write_text((deploy / "ubefilter.toml").read_text())
+    host.path(CONFIG).write_text(without_dns((deploy / "ubefilter.toml").read_text()))
     host.sendmail.mc = [(deploy / "sendmail/ubefilter.mc").read_text()]
     with Sink() as sink:
         host.sendmail.relay_port = sink.port

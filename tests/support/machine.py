@@ -61,6 +61,11 @@ wait $command
 """
 
 
+def without_dns(config):
+    """The installed configuration verifies senders, which would ask this machine's resolver."""
+    return config.replace("\nverify = true", "\n#verify = true")
+
+
 class Machine:
     """A context manager. Set up `postfix`, `sendmail` or `dovecot`, and then `serve` it."""
 
