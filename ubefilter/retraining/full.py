@@ -129,6 +129,9 @@ class FullTraining:
             margins.append(model.score(vector, tag) - REQUIRED)
         examples = Examples(records, words, np.array(margins))
         weights = weigh_labels(examples, self.config.retraining.trust_flagged)
+        # We passed it then and would flag it now. It is more likely opened spam than an error,
+        # and validation would count it in full against every model that catches it.
+        weights[examples.have(Origin.READ) & (examples.margins >= 0)] = DOUBTED
         weight_of = {e: w for e, w in zip(records, weights.tolist(), strict=True) if w != DOUBTED}
         corpus = build_corpus(self.mail.rows(list(weight_of), features, weight_of.__getitem__))
         by_identity = {each.identity: each for each in weight_of}

@@ -46,7 +46,7 @@ class Resemblance:
         is_likely = (self._agreement(row, slice(None)) >= NEAR / 2) & (len(own) > 0)
         is_likely[row] = False
         rows = np.flatnonzero(is_likely)
-        shares = np.array([_jaccard(own, self._words[other]) for other in rows])
+        shares = np.array([_jaccard(own, self._words[other]) for other in rows.tolist()])
         return rows[shares >= NEAR], shares[shares >= NEAR]
 
     def one_of_each(self, rows: Rows) -> Rows:

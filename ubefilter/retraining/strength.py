@@ -42,8 +42,6 @@ def weigh_labels(examples: Examples, trust_flagged: bool) -> Floats:
         weights[flagged] = WEIGHTS[Origin.ARCHIVE]
     else:
         _distrust_flagged(examples, weights)
-    # We passed it then and would flag it now. It is more likely opened spam than an error.
-    weights[examples.have(Origin.READ) & (examples.margins >= 0)] = DOUBTED
     weights[[each.is_disputed for each in examples.records]] = DOUBTED
     _let_moves_outweigh(examples, weights)
     return weights
