@@ -42,8 +42,8 @@ class DataReader:
         continued, self._after_cr = self._after_cr, text.endswith(b"\r")
         if continued:
             text = text.lstrip(b"\r").removeprefix(b"\n")
-        if not (text.startswith(b"\n") or text.endswith(b"\r") or _has_bare_line_end(text)):
-            return text
+        if not (text.startswith(b"\n") or _has_bare_line_end(text)):
+            return text + b"\n" if text.endswith(b"\r") else text
         while b"\r\r" in text:
             text = text.replace(b"\r\r", b"\r")
         return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\n", b"\r\n")
