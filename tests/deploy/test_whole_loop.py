@@ -9,7 +9,7 @@ from tests.support.mail import campaign, ham, spam
 from tests.support.private_server import ACCOUNTS, wait_until
 from tests.support.smtp import send
 
-ALICE = "alice@example.org"
+ALICE, BOB = "alice@example.org", "bob@example.org"
 
 
 def fill(maildir, messages):
@@ -23,17 +23,19 @@ def fill(maildir, messages):
         path.chmod(0o700 if path.is_dir() else 0o600)
 
 
-def milter_processes(host):
-    """The user id of each."""
-    users = []
+def milter_workers(host):
+    """The user id of each child of the supervisor."""
+    found = {}
     for process in host.path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             if (process / "cmdline").read_bytes().endswith(b"/ubefilter\0milter\0"):
-                users.append(int(re.search(r"Uid:\s+(\d+)", (process / "status").read_text())[1]))
-    return users
+                status = (process / "status").read_text()
+                found[process.name] = re.findall(r"(?:PPid|Uid):\s+(\d+)", status)
+    supervisors = {pid for pid, (parent, _) in found.items() if parent not in found}
+    return [int(user) for parent, user in found.values() if parent in supervisors]
 
 
-def test_a_move_to_junk_changes_the_next_verdict_without_a_restart_and_rollback_undoes_it(host):
+def test_a_move_to_junk_changes_the_next_verdict_with_no_restart_and_models_roll_back(host):
     dovecot, maildir = host.dovecot, host.dovecot.maildir(ALICE)
     fill(maildir, map(ham, range(100)))
     fill(maildir / ".Junk", map(spam, range(100)))
@@ -51,18 +53,18 @@ def test_a_move_to_junk_changes_the_next_verdict_without_a_restart_and_rollback_
     def is_served(model):
         # Until the old worker has gone, a connection may still reach it.
         loaded = re.findall(r"(?:ready on \S+|reloaded:) model=(\w+)", log())[-1]
-        return loaded == model and len(milter_processes(host)) == 2
+        return loaded == model and len(milter_workers(host)) == 1
 
-    def filed(number, model):
+    def filed(number, model, user=ALICE):
         """The folder that the next message of the campaign reaches, once that model is served."""
         wait_until(lambda: is_served(model), f"model {model} to be served")
-        assert send(host.postfix.port, campaign(number)).startswith("250")
+        assert send(host.postfix.port, campaign(number), recipients=[user]).startswith("250")
         host.postfix.wait_until_empty()
         mark = f"<{number}@symposia.example>".encode()
         ((folder, message),) = [
             (folder, message)
             for folder in ("INBOX", "Junk")
-            for message in dovecot.messages(ALICE, folder)
+            for message in dovecot.messages(user, folder)
             if mark in message
         ]
         assert f"model={model}".encode() in message
@@ -71,7 +73,7 @@ def test_a_move_to_junk_changes_the_next_verdict_without_a_restart_and_rollback_
     first = retrain("ubefilter-retrain")
     with host.daemon("ubefilter-milter") as log:
         service_user = int(host.run("id", "-u", "ubefilter").stdout)
-        assert set(milter_processes(host)) == {service_user} != {0}
+        assert set(milter_workers(host)) == {service_user} != {0}
         assert filed(1, first) == "INBOX"
 
         with dovecot.imap(ALICE) as imap:
@@ -82,7 +84,9 @@ def test_a_move_to_junk_changes_the_next_verdict_without_a_restart_and_rollback_
         for number, unit in ((2, "ubefilter-retrain-quick"), (4, "ubefilter-retrain")):
             assert filed(number, retrain(unit)) == "Junk"
             host.run("ubefilter", "models", "rollback")
-            assert filed(number + 1, first) == "INBOX"
+            # Alice's own correction outlasts any model.
+            assert filed(number + 1, first, BOB) == "INBOX"
+            assert filed(number + 10, first) == "Junk"
 
         doctor = host.run("ubefilter", "doctor").stdout
         assert "the store is sound, and holds 1." in doctor
