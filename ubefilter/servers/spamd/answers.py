@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from ubefilter.model.model import REQUIRED
 from ubefilter.policy.headers import tests
 from ubefilter.policy.verdict import Action, display_score
@@ -46,9 +48,10 @@ def judged(service: Service, request: Request, spool: Spool, since: float) -> An
     """Runs in a thread."""
     if spool.overflow:
         verdict = service.judge.failure(OverflowError(_OVERFLOWS[spool.overflow]))
+        if request.verb in _RETURN_THE_MESSAGE:  # which we do not have
+            verdict = replace(verdict, action=Action.DEFER)
         outcome = service.record(request.mail(b""), since, verdict)
-        can_answer = verdict.action is Action.ACCEPT and request.verb not in _RETURN_THE_MESSAGE
-        return _without_message(request, outcome) if can_answer else TRY_LATER
+        return TRY_LATER if verdict.action is Action.DEFER else _without_message(request, outcome)
     with service.turn(spool.size):
         # Only the rspamd protocol can ask its client to reject.
         outcome = service.filter(request.mail(spool.read()), since, may_reject=request.is_rspamd)
