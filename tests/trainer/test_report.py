@@ -71,7 +71,7 @@ def rows(node):
 
 def test_the_decision_and_its_expected_errors_come_first(page, run):
     sections = page.css("section")
-    order = ["decision", "roc", "hull", "cost", "methods", "other-costs", "mislabelled"]
+    order = "decision senders roc hull cost methods other-costs mislabelled".split()
     assert [section.id for section in sections] == order
     choice = run[1].choose()
     for card, vertex in zip(sections[0].css(".action"), (choice.tag, choice.reject), strict=True):
