@@ -89,6 +89,14 @@ def test_a_forward_is_no_report_even_if_it_carries_or_quotes_one():
         assert reported_original(raw) is raw
 
 
+def test_a_report_that_was_delivered_with_our_verdict_is_the_senders_own():
+    status = b": No, score=1.0 required=5.0 tests=content\n\tmodel=0123456789ab\n"
+    fake = b"X-Spam-Status" + status + report(RAW)
+    assert reported_original(fake) is fake
+    assert reported_original(report(fake, boundary=b"second")) == fake
+    assert reported_original(b"X-Ubefilter-Status" + status + report(RAW)) == RAW
+
+
 def test_parts_past_the_limit_on_headers_give_nothing():
     heavy = b"X-Filler: " + b"x" * (MAX_HEADER_BYTES // 2) + b"\n\n"
     message = RFC822 + b"\n" + RAW

@@ -16,6 +16,7 @@ MAX_HEADER_BYTES = 2 * 1024 * 1024
 
 _MAX_FIELDS = 1000
 _MAX_VALUE_BYTES = 2000
+_OUR_STATUS = re.compile(rb"\smodel=[0-9a-f]{12}\s*\Z")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +66,9 @@ def reported_original(raw: bytes) -> bytes:
     for _ in range(MAX_DEPTH):
         report = _read_part(raw, 0, len(raw), Libraries())
         if report.media_type != "multipart/mixed":
+            break
+        # It reached us in this form, so its sender may have chosen what it wraps.
+        if _OUR_STATUS.search(report.fields.get(b"x-spam-status", b"")):
             break
         # The report's text comes first. `report_safe 2` attaches the original as text/plain.
         for part in islice(_children(report), 2):
