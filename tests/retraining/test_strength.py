@@ -2,12 +2,17 @@
 
 import random
 
+import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from tests.support.mail import ham, spam
 from tests.support.memory import Spool, delivered
 from tests.support.retraining import Site
 from ubefilter.config.costs import Costs
+from ubefilter.retraining.examples import Examples
+from ubefilter.retraining.strength import DOUBTED, weigh_labels
+from ubefilter.state.memory.records import Origin, Record
 
 NAMES = "Ada Ben Chloe Dev Elif Femi Greta Hugo Ines Jon Kai Lena Mo Nils Olga Piet".split()
 WAVE, NEW_COPIES = 300, range(900, 920)
@@ -104,6 +109,16 @@ def test_one_user_who_junks_a_notice_does_not_junk_its_sender_for_the_site(tmp_p
     for flags in (("--quick",), ()):
         site.retrain(*flags)
         assert site.caught(map(notice, NEW_COPIES)) == 0
+
+
+@pytest.mark.parametrize("trust_flagged", [False, True])
+def test_mail_that_follows_one_users_disputed_correction_is_not_learnt(trust_flagged):
+    junked = Record(b"0", True, Origin.CORRECTION, 1.0, "alice", 7, False, 1, False, 0, True)
+    later = replace(junked, identity=b"1", origin=Origin.FLAGGED, is_disputed=False)
+    records = [junked, later, replace(later, identity=b"2", sender=8)]
+    examples = Examples(records, [np.arange(3)] * 3, np.full(3, -1.0))
+    weights = weigh_labels(examples, trust_flagged)
+    assert list(weights[:2]) == [DOUBTED, DOUBTED] and weights[2] > 0
 
 
 @pytest.mark.parametrize("good", [0, 5, 100])

@@ -43,6 +43,10 @@ def weigh_labels(examples: Examples, trust_flagged: bool) -> Floats:
     else:
         _distrust_flagged(examples, weights)
     weights[[each.is_disputed for each in examples.records]] = DOUBTED
+    # That user's later mail from the sender is tagged for them alone, and is no second voice.
+    disputed = {each.sender for each in examples.records if each.is_disputed}
+    is_theirs = np.array([each.sender in disputed for each in examples.records], np.bool_)
+    weights[flagged & is_theirs] = DOUBTED
     _let_moves_outweigh(examples, weights)
     return weights
 
