@@ -36,6 +36,15 @@ def test_explain_names_the_words_of_the_message(small_model):
     assert "\x1b" not in shown
 
 
+def test_the_sentence_for_the_user_credits_a_rule_that_tags(small_model, tmp_path):
+    config = tmp_path / "ubefilter.toml"
+    config.write_text('[[rules]]\nname = "AT"\nfield = "from"\nmatches = "@"\naction = "tag"\n')
+    write_folder(tmp_path / "mail", [ham(1), spam(1)])
+    flags = ("--config", config, "--model", small_model, "--explain", tmp_path / "mail")
+    shown = ubefilter("check", *flags).stdout
+    assert shown.count("taken for spam because it matches a rule of this site.") == 2
+
+
 def test_hidden_good_text_never_lowers_a_score(small_model):
     model = load_model(small_model)
     head, _, body = spam(1).partition(b"\n\n")

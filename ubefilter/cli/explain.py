@@ -1,7 +1,7 @@
 """`check --explain`: what decided a verdict, from the lists to the sender to the content."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from ubefilter.config.rules import Rule
@@ -11,7 +11,7 @@ from ubefilter.model.explanation import Explanation
 from ubefilter.model.model import REQUIRED
 from ubefilter.policy.judge import Judge
 from ubefilter.policy.points import Point
-from ubefilter.policy.verdict import Verdict
+from ubefilter.policy.verdict import Reason, Verdict
 from ubefilter.senders.rates import Counts
 from ubefilter.senders.sender import Sender
 from ubefilter.senders.standing import Standing
@@ -22,6 +22,15 @@ _HEADINGS = {
     "weights": "the pieces that weighed most",
     "path": "the path through the tree",
     "rule": "the first rule that matched",
+}
+_CAUSES = {
+    Reason.GTUBE: "it holds the test string for spam filters",
+    Reason.ALLOWED_NETWORK: "this site allows the server that sent it",
+    Reason.ALLOWED_SENDER: "this site allows its sender",
+    Reason.DENIED_NETWORK: "this site blocks the server that sent it",
+    Reason.DENIED_SENDER: "this site blocks its sender",
+    Reason.RULE: "it matches a rule of this site",
+    Reason.CORRECTION: "a recipient said so of earlier mail with this sender or text",
 }
 
 
@@ -70,6 +79,8 @@ class Account:
             )
         if self.explanation and verdict.vertex:
             yield from _content_lines(self.explanation, verdict.vertex.classifier)
+        elif verdict.reason in _CAUSES:
+            yield f"for the user: {_sentence(verdict.reason, verdict.is_spam)}"
 
     @property
     def _basis(self) -> str:
@@ -83,14 +94,22 @@ class Account:
 def explain(judge: Judge, mail: Mail, sender: Sender) -> tuple[Verdict, Account]:
     document = judge.model.read(mail.raw, judge.config.limits, mail.envelope)
     verdict = judge.decide(mail, sender, document=document)
+    rules = [rule for rule in judge.config.rules if rule.name in verdict.rules]
     point, explanation = judge.point_of(verdict, mail.envelope), None
     if verdict.vertex and verdict.score is not None:
         explanation = judge.model.explain(document, verdict.vertex, verdict.points)
         more = {"standing": point.effect if point else 0.0}
         explanation = explanation.completed(verdict.score, verdict.is_spam, more)
+        # Such a rule would tag the message whatever its score.
+        if any(rule.action == "tag" for rule in rules):
+            explanation = replace(explanation, sentence=_sentence(Reason.RULE, is_spam=True))
     counts = judge.senders.history.counts[verdict.standing]
-    rules = [rule for rule in judge.config.rules if rule.name in verdict.rules]
     return verdict, Account(verdict, sender, counts, rules, point, explanation)
+
+
+def _sentence(reason: Reason, is_spam: bool) -> str:
+    kind = "spam" if is_spam else "good mail"
+    return f"This message was taken for {kind} because {_CAUSES[reason]}."
 
 
 def _content_lines(explanation: Explanation, classifier: str) -> Iterator[str]:
