@@ -101,6 +101,7 @@ def test_a_subdomain_falls_under_its_organisations_record(standing):
 def test_a_message_that_is_too_large_to_check_is_not_accused(standing, monkeypatch):
     raw = signed(NOTE, "shop.example")
     assert standing(raw[:-5], Envelope("192.0.2.9", "a@b.org", truncated=True)) == "unknown"
+    assert standing(b"X-Long: " + b"x" * dkim.MAX_HEADER_BYTES + b"\n" + raw) == "unknown"
     monkeypatch.setattr(dkim, "MAX_BODY_BYTES", 10)
     assert standing(raw) == "unknown"
 

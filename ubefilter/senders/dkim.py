@@ -52,7 +52,8 @@ class SignedMessage:
         self._is_too_large = truncated or len(raw) - self._body_start > MAX_BODY_BYTES
         self._bodies: dict[bool, tuple[int, bytes]] = {}
         self._fields: list[tuple[bytes, bytes]] = []
-        if self._body_start <= MAX_HEADER_BYTES and not raw[:1].isspace():
+        self.is_read = self._body_start <= MAX_HEADER_BYTES
+        if self.is_read and not raw[:1].isspace():
             with suppress(dkim.MessageFormatError, IndexError):
                 self._fields = dkim.rfc822_parse(raw[: self._body_start])[0]
 

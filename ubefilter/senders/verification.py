@@ -45,7 +45,9 @@ def _results(mail: Mail, domain: str, session: Session) -> Iterator[Result]:
     for signature in signatures:
         result, reason = message.verify(signature, session)
         yield Result("dkim", result, signature.domain, reason)
-    if not signatures:
+    if not message.is_read:
+        yield Result("dkim", "unchecked", domain, "the header is too large")
+    elif not signatures:
         yield Result("dkim", "none", domain)
 
 
