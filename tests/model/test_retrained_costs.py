@@ -6,9 +6,10 @@ import pytest
 
 from tests.support.released import REFITTED, TRAINED, released_site
 from ubefilter.config.costs import Costs
-from ubefilter.config.site import load_config
+from ubefilter.config.site import Config, load_config
 from ubefilter.model.file import encode_model, load_model
 from ubefilter.model.retrained_costs import without_site_costs
+from ubefilter.retraining.run import Retraining
 from ubefilter.state.versions import ModelVersions
 
 
@@ -52,6 +53,14 @@ def test_every_typed_key_goes_and_a_counted_spam_rate_stays(versions, tmp_path, 
 def test_the_costs_of_a_model_from_train_stay_once_it_is_activated(versions, from_train, tmp_path):
     versions.activate(versions.store_file(from_train, "copied from a file"), "activated by hand")
     assert load_model(tmp_path / "state/active.model").costs.reject_cost_ratio == 30
+
+
+def test_they_stay_after_a_quick_run_that_changes_nothing(from_train, tmp_path):
+    config = Config(state_dir=tmp_path / "new")
+    versions = ModelVersions(config)
+    versions.activate(versions.store_file(from_train, "copied from a file"), "activated by hand")
+    assert Retraining(config).quick().reason == "unchanged"
+    assert load_model(config.state_dir / "active.model").costs.reject_cost_ratio == 30
 
 
 def test_they_also_stay_in_a_refit_of_that_model(versions, from_train, tmp_path):

@@ -54,6 +54,9 @@ def _was_retrained(model_id: str, folder: Path) -> bool:
         earlier = history.activated[: history.activated.index(model_id)]
         model_id = next((each for each in earlier[::-1] if each not in history.refits), model_id)
     notes = history.notes.get(model_id, [])
+    # An admin brought it as a file. A later run may have added labels and notes all the same.
+    if notes and notes[0].text.startswith(("copied from ", "found at ")):
+        return False
     return any(note.text.startswith(("trained, ", "refitted, ")) for note in notes) or any(
         os.path.lexists(folder / f"{model_id}{ending}") for ending in (".labels", ".html")
     )
