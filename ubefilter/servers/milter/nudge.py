@@ -18,12 +18,11 @@ class Nudger:
         self._waiting = waiting
         self._seen: set[object] = set()
 
-    def look(self) -> bool:
-        """Nudge, if a transaction has been waiting since the last look. Whether any waits."""
+    def look(self) -> None:
+        """Nudge, if a transaction has been waiting since the last look."""
         before, self._seen = self._seen, self._waiting.copy()
         if not before.isdisjoint(self._seen):
             for _ in range(min(len(self._seen), MAX_AT_ONCE)):
                 with suppress(OSError), socket.socket(self._family) as empty:
                     empty.setblocking(False)
                     empty.connect(self._address)
-        return bool(self._seen)

@@ -21,11 +21,12 @@ from ubefilter.config.address import Address, UnixAddress
 from ubefilter.errors import UbefilterError
 from ubefilter.servers.milter.callbacks import Callbacks
 from ubefilter.servers.milter.nudge import Nudger
+from ubefilter.servers.scorers import STUCK_SECONDS
 from ubefilter.servers.sockets import resolve
 from ubefilter.servers.worker import Order, Worker
 
 POLL_SECONDS = 0.05
-NUDGE_SECONDS = 0.02
+NUDGE_SECONDS = 0.03
 ACCEPT_GRACE_SECONDS = 1.0
 """A connection is unknown to us between its accept and the mail server's first command."""
 SILENT_SESSION_SECONDS = 2.0
@@ -76,9 +77,10 @@ def _serve(descriptor: int, worker: Worker) -> None:
     nudger = Nudger(worker.listener, callbacks.waiting)
     worker.listener.close()
     threading.Thread(target=_run_libmilter, daemon=True).start()
-    wait = POLL_SECONDS
+    # Without DNS only a stalled message keeps a thread for long, and nudges are not free.
+    wait = NUDGE_SECONDS if worker.service.judge.may_block else STUCK_SECONDS
     while not select.select([worker.orders], [], [], wait)[0]:
-        wait = NUDGE_SECONDS if nudger.look() else POLL_SECONDS
+        nudger.look()
     order = worker.next_order()
     _silence(descriptor)
     if order is Order.STOP or not _retire(worker, callbacks):
