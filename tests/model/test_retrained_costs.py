@@ -21,7 +21,7 @@ def versions(tmp_path):
 @pytest.fixture
 def from_train(versions, tmp_path):
     """A file with other costs, which the state directory has never seen."""
-    model = replace(load_model(versions.path(TRAINED)), costs=Costs(reject_cost_ratio=30))
+    model = replace(load_model(versions.path(TRAINED)), costs=Costs(reject_cost_ratio=30.0))
     (path := tmp_path / "site.model").write_bytes(encode_model(model))
     return path
 
