@@ -6,13 +6,16 @@ import pytest
 
 from tests.support import faults
 from tests.support.mail import ham, spam
+from tests.support.mailboxes import report
 from tests.support.released import LEARNT_HAM, LEARNT_SPAM, released_site
 from ubefilter.config.site import load_config
 from ubefilter.errors import UbefilterError
+from ubefilter.mailboxes.identity import identity
 from ubefilter.retraining.site_mail import open_mail
 from ubefilter.state.memory import schema
+from ubefilter.state.memory.change import Label
 from ubefilter.state.memory.records import Origin
-from ubefilter.state.memory.store import STORE, read_corrections
+from ubefilter.state.memory.store import STORE, Outcome, read_corrections, record
 
 LEARNT = [(spam(n), True) for n in LEARNT_SPAM] + [(ham(n), False) for n in LEARNT_HAM]
 
@@ -38,6 +41,14 @@ def test_a_released_store_is_migrated_whole(config):
     assert execute(config, "PRAGMA user_version") == [(2,)]
     with open_mail(config) as mail:
         assert mail.counts() == {(True, Origin.CORRECTION): 3, (False, Origin.CORRECTION): 2}
+
+
+def test_a_report_that_the_released_store_holds_can_be_forgotten(config):
+    wrapped = report(spam(900))
+    row = f"identity = x'{identity(wrapped).hex()}', raw = x'{wrapped.hex()}'"
+    execute(config, f"UPDATE corrections SET {row} WHERE sequence = 1")
+    assert record(config, Label.FORGET, [wrapped]) == {Outcome.FORGOTTEN: 1}
+    assert len(list(read_corrections(config))) == len(LEARNT) - 1
 
 
 def test_a_kill_during_the_migration_leaves_one_format_or_the_other(config):

@@ -3,6 +3,8 @@
 import sqlite3
 
 from ubefilter.errors import UbefilterError
+from ubefilter.mailboxes.identity import identity
+from ubefilter.message.forwarded import reported_original
 from ubefilter.state.memory.database import Database
 from ubefilter.state.memory.settle import settle
 
@@ -152,4 +154,10 @@ def _migrate(database: Database) -> None:
     columns = "sequence, identity, is_spam, learned, size, raw"
     database.run(f"INSERT INTO corrections ({columns}) SELECT {columns} FROM format_1")
     database.run("DROP TABLE format_1")
+    # Format 1 knew SpamAssassin's report by its own identity, and not by that of the original.
+    for sequence in database.column(int, "SELECT sequence FROM corrections ORDER BY 1 DESC"):
+        [raw] = database.column(bytes, "SELECT raw FROM corrections WHERE sequence = ?", sequence)
+        if (original := reported_original(raw)) is not raw:
+            statement = "UPDATE OR IGNORE corrections SET identity = ? WHERE sequence = ?"
+            database.run(statement, identity(original), sequence)
     settle(database, database.column(bytes, "SELECT identity FROM corrections ORDER BY sequence"))
