@@ -65,7 +65,7 @@ def run(bench: Bench) -> None:
         _household(site, load_model(bench.model(site).path), bench.scratch)
     table(
         f"{CONNECTIONS} connections to one worker, with a resolver that never answers",
-        ("Daemon", "Judged", "Longest wait, s"),
+        ("Daemon", "Judged", "Waits, s"),
         [[kind, *_with_silent_resolver(kind)] for kind in ("milter", "proxy")],
     )
 
@@ -151,12 +151,13 @@ def _with_silent_resolver(kind: str) -> tuple[int, str]:
     def timed(number: int) -> tuple[bool, float]:
         start = time.monotonic()
         sender = f"a@d{number}.example"
-        raw = f"From: {sender}\r\nSubject: Hello\r\n\r\nSee you on Monday.\r\n".encode()
+        raw = f"From: {sender}\r\nSubject: Hello\r\n\r\nSee http://d{number}.example/\r\n".encode()
         return send(raw, sender), time.monotonic() - start
 
     with _daemon(kind) as send, ThreadPoolExecutor(CONNECTIONS) as pool:
         results = list(pool.map(timed, range(CONNECTIONS)))
-    return sum(judged for judged, _ in results), f"{max(wait for _, wait in results):.2f}"
+    waits = [wait for _, wait in results]
+    return sum(judged for judged, _ in results), f"{min(waits):.2f} to {max(waits):.2f}"
 
 
 @contextmanager
@@ -183,6 +184,8 @@ def _daemon(kind: str) -> Iterator[Callable[[bytes, str], bool]]:
     with ExitStack() as stack:
         dns, sink = stack.enter_context(DnsServer(otherwise=SILENT)), stack.enter_context(Sink())
         config = f'state_dir = "state"\n[senders]\nverify = true\nresolver = "{dns.address}"\n'
+        # So that the proxy waits too, although it knows no client for SPF here.
+        config += 'link_lists = ["list.example"]\n'
         forward = ["--forward", sink.url] if kind == "proxy" else []
         stack.enter_context(
             Daemon(kind, "--listen", listen, "--workers", 1, *forward, config=config)

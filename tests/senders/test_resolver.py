@@ -96,6 +96,8 @@ def test_fifty_connections_wait_for_a_silent_resolver_together_and_lose_nothing(
     """`python -m benchmarks senders` measures how long."""
     dns.otherwise = SILENT
     config = f'[senders]\nverify = true\nresolver = "{dns.address}"\n'
+    # So that the proxy waits too, although it knows no client for SPF here.
+    config += 'link_lists = ["list.example"]\n'
     with ExitStack() as stack:
         if kind == "milter":
             server = filtered_server("postfix", None, "--workers", "1", config=config)
@@ -106,7 +108,9 @@ def test_fifty_connections_wait_for_a_silent_resolver_together_and_lose_nothing(
             flags = ("--listen", f"inet:127.0.0.1:{port}", "--forward", sink.url, "--workers", "1")
             stack.enter_context(Daemon("proxy", *flags, config=config))
         clients = [stack.enter_context(Client(port)) for _ in range(50)]
-        messages = [spam(n).replace(b"@offers", b"@d%d" % n, 1) for n in range(50)]
+        messages = [
+            spam(n).replace(b"@offers", b"@d%d" % n, 1) + b"http://a.example/\n" for n in range(50)
+        ]
         senders = [f"a@d{n}.example" for n in range(50)]
         with ThreadPoolExecutor(50) as pool:
             replies = list(pool.map(Client.send, clients, messages, senders))
