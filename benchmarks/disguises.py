@@ -45,6 +45,11 @@ _BODY_END = re.compile(r"</body\s*>|\Z", re.IGNORECASE)
 _WITHIN_WORD = re.compile(r"(?<=\w)(?=\w)")
 
 
+@lru_cache(maxsize=1)
+def _lines(text: str) -> str:
+    return textwrap.fill(text, 76, break_on_hyphens=False)
+
+
 def _hide(place: str, before: bool, spam: Letter, good_text: str) -> Letter:
     found = (_BODY_START if before else _BODY_END).search(spam.markup)
     at = 0 if found is None else found.end() if before else found.start()
@@ -110,11 +115,6 @@ _STRUCTURES: dict[str, Callable[[bytes, str], bytes]] = {
 
 def _restructure(name: str, spam: Letter, good_text: str) -> bytes:
     return spam.head + _STRUCTURES[name](spam.body, good_text)
-
-
-@lru_cache(maxsize=1)
-def _lines(text: str) -> str:
-    return textwrap.fill(text, 76, break_on_hyphens=False)
 
 
 def _break_words(text: str) -> str:

@@ -57,7 +57,7 @@ class Schema:
 
     def place(self, view: int, hashes: Slots) -> Slots:
         """The view's slot for each hash."""
-        slots: Slots = hashes >> (32 - self.views[view].bits)
+        slots: Slots = hashes >> np.uint32(32 - self.views[view].bits)
         slots += self.bounds[view]
         return slots
 

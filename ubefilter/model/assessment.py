@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ubefilter.features.document import Document
 from ubefilter.model.choice import Choice, Vertex
 from ubefilter.model.model import REQUIRED, Model
+from ubefilter.model.scorer import Features
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +23,7 @@ class Assessment:
 
 
 def assess(
-    model: Model, document: Document, choices: Sequence[Choice], points: float = 0.0
+    model: Model, document: Features, choices: Sequence[Choice], points: float = 0.0
 ) -> Assessment:
     """`points` are added to the model's score, as a site's rules do.
 

@@ -99,7 +99,7 @@ def encode_model(model: Model) -> bytes:
         return values
 
     scorers = [encode(str(number), scorer) for number, scorer in enumerate(model.scorers)]
-    adjustment = model.adjustment and encode(Adjustment.kind, model.adjustment)
+    adjustment = encode(Adjustment.kind, model.adjustment) if model.adjustment else None
     hull = [dataclasses.asdict(vertex) for vertex in model.hull]
     version = FORMAT_VERSION if adjustment else model.schema.version
     manifest = _Manifest(
