@@ -25,6 +25,7 @@ from ubefilter.state.keyed_tables import SECRET_BYTES, SECRET_NAME, Secret, site
 from ubefilter.state.memory import contents, records, retention
 from ubefilter.state.memory.database import Database
 from ubefilter.state.memory.drop import DROP_FOLDER, WAKE
+from ubefilter.state.memory.intake import Intake
 from ubefilter.state.memory.reading import Reader
 from ubefilter.state.memory.records import ALL, Origin, Record
 from ubefilter.state.memory.scan import Scan
@@ -85,16 +86,15 @@ class RememberedMail:
             settings.ham, settings.spam, names, settings.exclude, await_junk=True
         )
         keeps_spam = bool(config.corrections.spam_keep_days and config.corrections.spam_megabytes)
-        scan = Scan(
+        intake = Intake(
             database,
-            self._paths,
             Reader(names, partial(received_facts, secret), partial(sent_keys, secret), keeps_spam),
             self._run,
             config.corrections,
             lambda count: self._progress(f"Reading new mail: {count:,} messages so far"),
-            full,
             math.inf if limit is None else limit,
         )
+        scan = Scan(database, self._paths, intake, full)
         scan.update()
         self._tally = scan.tally
         if full:

@@ -11,7 +11,7 @@ from tests.support.memory import Spool, delivered
 from ubefilter.errors import UbefilterError
 from ubefilter.mailboxes.identity import identity
 from ubefilter.mailboxes.labelled import training_mail
-from ubefilter.state.memory import contents, reading, retention, scan
+from ubefilter.state.memory import contents, intake, reading, retention, scan
 from ubefilter.state.memory.change import Label
 from ubefilter.state.memory.store import record
 
@@ -76,14 +76,14 @@ def test_a_bounded_refresh_takes_junk_and_then_the_newest_and_goes_on_later(spoo
 
 
 def test_a_reading_that_is_killed_goes_on_where_it_stopped(spool, work, monkeypatch):
-    monkeypatch.setattr(scan, "BATCH_MESSAGES", 2)
-    monkeypatch.setattr(scan, "BATCHES_AT_ONCE", 1)
+    monkeypatch.setattr(intake, "BATCH_MESSAGES", 2)
+    monkeypatch.setattr(intake, "BATCHES_AT_ONCE", 1)
     for n in range(6):
         spool.put(note(n), ".Junk" * (n % 2))
     expected, left = spool.subjects(), set()
     for step in itertools.count(0, 60):
         shutil.rmtree(spool.folder / "state")
-        killed = faults.killed_at(step, spool.records, [scan, retention])
+        killed = faults.killed_at(step, spool.records, [scan, intake, retention])
         work()
         assert spool.subjects() == expected
         left.add(work()[1])

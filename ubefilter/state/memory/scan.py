@@ -1,26 +1,19 @@
 """Bringing the memory up to date with the mailboxes, at the cost of what has changed in them.
 
-A folder is listed only if its times have moved, and a file is read only if its name is new. Each
-batch is committed as it is read, and a folder counts as known only once all its mail is in. So a
-run that is killed goes on where it stopped.
+A folder is listed only if its times have moved, and a file is read only if its name is new.
 """
 
 import hashlib
-import math
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain, starmap
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
-from ubefilter.batches import in_batches
-from ubefilter.config.corrections import CorrectionsSettings
 from ubefilter.errors import UbefilterError
 from ubefilter.mailboxes.folders import MAX_DEPTH, list_folder, why_unread
 from ubefilter.mailboxes.named import LabelledPaths, NamedPath
@@ -29,10 +22,10 @@ from ubefilter.mailboxes.roles import Role
 from ubefilter.mailboxes.storage import StoredMessage, read_file, read_path
 from ubefilter.mailboxes.tally import Tally
 from ubefilter.state.memory.database import Database
-from ubefilter.state.memory.reading import Found, Reader, Reading, Run
+from ubefilter.state.memory.intake import Intake
+from ubefilter.state.memory.reading import Found
 from ubefilter.state.memory.retention import (
     MISSED,
-    SENT,
     expire_spam,
     forget_folders,
     note_deleted_folder,
@@ -40,10 +33,6 @@ from ubefilter.state.memory.retention import (
 )
 from ubefilter.state.memory.settle import Kind, settle
 
-BATCH_MESSAGES = 500
-BATCH_BYTES = 4 * 1024 * 1024
-BATCHES_AT_ONCE = 8
-COMMIT_BYTES = 16 * 1024 * 1024
 SETTLED_SECONDS = 2
 """A folder that changed more lately may change again within the same tick of its clock."""
 
@@ -67,16 +56,6 @@ class _Known(msgspec.Struct, array_like=True, gc=False):
     is_skipped: bool
 
 
-class _Read(NamedTuple):
-    found: Found
-    reading: Reading
-
-    @property
-    def raw(self) -> bytes:
-        """What takes room until it is committed."""
-        return self.reading.packed or b""
-
-
 class _LimitReached(Exception):
     pass
 
@@ -85,27 +64,15 @@ class _LimitReached(Exception):
 class Scan:
     database: Database
     paths: LabelledPaths
-    reader: Reader
-    run: Run
-    limits: CorrectionsSettings
-    progress: Callable[[int], object]
-    """Is told how many messages have been read so far."""
+    intake: Intake
     full: bool = False
     """Trust no folder's times, and try skipped files again."""
-    limit: float = math.inf
-    """The most messages to read."""
     tally: Tally = field(default_factory=Tally)
 
     def __post_init__(self) -> None:
-        self.read = 0
         query = "SELECT id, path, kind, pattern, signature, children FROM folders"
         self._unmet = {(each.path, each.kind): each for each in self.database.rows(_Folder, query)}
         self._visited: set[tuple[int, int, Kind]] = set()
-        self._found: list[Found] = []
-        self._found_bytes = 0
-        self._finished: list[_Folder] = []
-        # Written together, since a commit for each would be slow where every file is an mbox.
-        self._new_folders: list[tuple[int, bytes, int, bytes, str]] = []
         self._last_id = self.database.number("SELECT max(id) FROM folders")
 
     def update(self) -> None:
@@ -119,11 +86,11 @@ class Scan:
             is_complete = True
         except _LimitReached:
             is_complete = False
-        self._flush()
+        self.intake.flush()
         if is_complete:
             self._drop_unmet()
         settle_missed(self.database)
-        expire_spam(self.database, self.limits)
+        expire_spam(self.database, self.intake.limits)
 
     def _visit(self, path: str, kind: Kind, named: NamedPath, depth: int) -> None:
         try:
@@ -139,8 +106,7 @@ class Scan:
                     self._list(path, folder)
                 else:
                     self._split(path, folder, is_named=depth == 0)
-                folder.signature = signature
-                self._finished.append(folder)
+                self.intake.finish_folder(folder.id, signature, folder.children)
         except OSError as error:
             if depth == 0 and not isinstance(error, FileNotFoundError):
                 raise UbefilterError(f"cannot read {path}: {error.strerror}.") from error
@@ -172,7 +138,7 @@ class Scan:
         if folder is None:
             self._last_id += 1
         row = folder.id if folder else self._last_id
-        self._new_folders.append((row, key[0], int(kind), pattern, owner_of(path, named.pattern)))
+        self.intake.add_folder(row, *key, pattern, owner_of(path, named.pattern))
         return _Folder(row, *key, pattern, "", b"")
 
     def _keep_all_below(self, path: str) -> None:
@@ -203,9 +169,9 @@ class Scan:
                 else:
                     new.append(Found(folder.id, folder.kind, name, place, stamp, file))
         self._note_changes(moved, known.values())
-        room = int(min(self.limit - self.read - len(self._found), len(new)))
+        room = int(min(self.intake.room, len(new)))
         for found in new[len(new) - room :]:
-            self._add(found)
+            self.intake.add(found)
         if room < len(new):
             raise _LimitReached
 
@@ -229,10 +195,10 @@ class Scan:
             met.add(name)
             if name in known and not (self.full and known[name].is_skipped):
                 moved.append((known.pop(name), place))
-            elif self.read + len(self._found) >= self.limit:
+            elif self.intake.room <= 0:
                 raise _LimitReached
             else:
-                self._add(Found(folder.id, folder.kind, name, place, "", message))
+                self.intake.add(Found(folder.id, folder.kind, name, place, "", message))
         for reason in trouble.counts:
             self.tally.note(reason, path)
         is_unread = any("unreadable" in reason for reason in trouble.counts)
@@ -260,62 +226,6 @@ class Scan:
             # In an mbox, a new place is only a new number.
             flagged = [old.identity for old, place in moved if old.identity and b"/" in place]
             settle(self.database, flagged)
-
-    def _add(self, found: Found) -> None:
-        self._found.append(found)
-        self._found_bytes += len(found.raw)
-        if max(len(self._found) / BATCH_MESSAGES, self._found_bytes / BATCH_BYTES) >= (
-            BATCHES_AT_ONCE
-        ):
-            self._flush()
-            expire_spam(self.database, self.limits)
-            self.progress(self.read)
-
-    def _flush(self) -> None:
-        folders, self._new_folders = self._new_folders, []
-        if folders:
-            with self.database.transaction():
-                self.database.run_each(
-                    "INSERT OR REPLACE INTO folders (id, path, kind, pattern, owner)"
-                    " VALUES (?, ?, ?, ?, ?)",
-                    folders,
-                )
-        batches = list(in_batches(self._found, BATCH_BYTES, BATCH_MESSAGES))
-        self._found, self._found_bytes = [], 0
-        results = self.run(self.reader.read_all, [(batch,) for batch in batches])
-        read = zip(chain.from_iterable(batches), chain.from_iterable(results), strict=True)
-        # Few commits, since each writes pages all over the indexes.
-        for group in in_batches(starmap(_Read, read), COMMIT_BYTES):
-            with self.database.transaction():
-                self._store(group)
-            self.read += len(group)
-        finished, self._finished = self._finished, []
-        if finished:
-            with self.database.transaction():
-                self.database.run_each(
-                    "UPDATE folders SET signature = ?1, children = ?2"
-                    " WHERE id = ?3 AND (signature, children) != (?1, ?2)",
-                    [(each.signature, each.children, each.id) for each in finished],
-                )
-
-    def _store(self, group: list[_Read]) -> None:
-        database = self.database
-        for found, reading in group:
-            # The folder is no longer there if its user was erased meanwhile.
-            is_stored = database.run(
-                "INSERT INTO copies (folder, name, place, stamp, identity, skipped, facts,"
-                " sent_keys) SELECT id, ?, ?, ?, ?, ?, ?, ? FROM folders WHERE id = ?",
-                *(found.name, found.place, found.stamp, reading.identity, reading.skipped),
-                *(reading.facts, reading.sent_keys, found.folder),
-            )
-            if is_stored and reading.packed:
-                database.run(
-                    "INSERT OR IGNORE INTO texts VALUES (?, ?, ?, ?)",
-                    *(reading.identity, reading.arrived or 0, len(reading.packed), reading.packed),
-                )
-        if any(reading.sent_keys for _, reading in group):
-            database.put(SENT, database.get(SENT) + 1)
-        settle(database, (reading.identity for _, reading in group if reading.identity))
 
     def _drop_unmet(self) -> None:
         """A deleted folder counts as emptied. One that is no longer named never counted."""
