@@ -1,5 +1,7 @@
 """`ubefilter filter`: the message comes out whole, or the exit status asks for another try."""
 
+import argparse
+import io
 import mailbox
 import os
 import subprocess
@@ -12,6 +14,8 @@ from tests.support.cli import json_lines, only_error, ubefilter
 from tests.support.faulty_judge import CRASHES, STALLS, faulty_judge
 from tests.support.mail import GTUBE, ham, spam, write_folder
 from tests.support.spamd import program
+from ubefilter.cli import filter as filter_command
+from ubefilter.errors import UbefilterError
 from ubefilter.policy.headers import recorded_verdict
 
 FORGED = b"X-Spam-Flag: NO\n"
@@ -57,6 +61,18 @@ def test_after_a_failure_the_message_is_whole_but_for_forged_verdicts(
     assert b"tests=internal_error" in output
     assert cause in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_user_who_may_not_read_the_model_is_told_the_way_out(monkeypatch, capfd):
+    def refuse(path):
+        raise UbefilterError(f"cannot read the model {path}.") from PermissionError()
+
+    monkeypatch.setattr("ubefilter.cli.filter.load_model", refuse)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(ham(1))))
+    parser = argparse.ArgumentParser()
+    filter_command.add_arguments(parser)
+    assert filter_command.run(parser.parse_args([], argparse.Namespace(config=None))) == 75
+    assert "group ubefilter" in capfd.readouterr().err
 
 
 def test_shadow_mode_defers_nothing_even_without_a_model(run):

@@ -53,6 +53,8 @@ def _edits(raw: bytes, args: argparse.Namespace) -> HeaderEdits:
         # Unlike `on_error`, which is for one odd message: this would let all mail pass unjudged.
         action = Action.ACCEPT if policy.shadow else Action.DEFER
         cause = str(error) if isinstance(error, UbefilterError) else repr(error)
+        if isinstance(error.__cause__, PermissionError):
+            cause += "\nAdd this user to the group ubefilter, or filter with spamc."
         verdict = Verdict(action, None, Reason.INTERNAL_ERROR, "none", error=cause)
     return HeaderEdits(verdict, policy)
 
