@@ -8,7 +8,7 @@ from ubefilter.config.site import Config
 from ubefilter.config.training import TrainingSettings
 from ubefilter.errors import UbefilterError
 from ubefilter.mailboxes import roles
-from ubefilter.mailboxes.roles import SPECIAL_USE, Role, folder_names, folder_roles
+from ubefilter.mailboxes.roles import SPECIAL_USE, FolderNames, Role, folder_names
 
 
 @pytest.mark.parametrize(
@@ -25,14 +25,14 @@ from ubefilter.mailboxes.roles import SPECIAL_USE, Role, folder_names, folder_ro
     ],
 )
 def test_special_folders_are_known_in_many_languages(name, role):
-    assert folder_roles(name) == {role}
+    assert FolderNames().roles(name) == {role}
 
 
 def test_no_common_name_has_two_roles():
     table = tomllib.loads(Path(roles.__file__).with_name("folder_names.toml").read_text())
     for role, languages in table.items():
         for name in ", ".join(languages.values()).split(", "):
-            assert folder_roles(f".{name}") == {role}, name
+            assert FolderNames().roles(f".{name}") == {role}, name
 
 
 def test_a_site_adds_names_by_key_and_by_dovecots_marks(tmp_path):

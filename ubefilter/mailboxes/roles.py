@@ -59,11 +59,6 @@ def folder_names(config: Config) -> FolderNames:
     )
 
 
-def folder_roles(name: str) -> set[Role]:
-    """By the common names alone."""
-    return FolderNames().roles(name)
-
-
 def without_suffix(name: str) -> str:
     return _STORAGE_SUFFIX.sub("", name, count=1)
 
