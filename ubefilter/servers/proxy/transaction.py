@@ -15,7 +15,7 @@ from ubefilter.servers.proxy import replies
 from ubefilter.servers.proxy.arguments import Argument
 from ubefilter.servers.proxy.downstream import Downstream
 from ubefilter.servers.proxy.origin import MAX_HOPS, Origin
-from ubefilter.servers.proxy.partial_delivery import Stragglers
+from ubefilter.servers.proxy.partial_delivery import RefusedRecipients
 from ubefilter.servers.proxy.plan import Plan
 from ubefilter.servers.proxy.relay import Relay
 from ubefilter.servers.proxy.replies import Reply
@@ -40,7 +40,7 @@ class Shared:
     service: Service
     downstream: Downstream
     spools: Spools
-    stragglers: Stragglers = field(default_factory=Stragglers)
+    refused: RefusedRecipients = field(default_factory=RefusedRecipients)
     open_by_client: Counter[str | None] = field(default_factory=Counter)
 
 
@@ -130,7 +130,7 @@ class Transaction:
     def _keep_apart(self, recipient: Argument) -> bool:
         if self._origin.lmtp or not self._relay.recipients:
             return False
-        holds, sender = self._shared.stragglers.holds, self._sender.address
+        holds, sender = self._shared.refused.holds, self._sender.address
         return holds(sender, recipient.address) or holds(sender, self._relay.recipients[0].address)
 
     def _filter(self, spool: Spool, envelope: Envelope, since: float) -> Reply | None:
@@ -164,11 +164,11 @@ class Transaction:
 
     def _merge(self, answers: list[Reply]) -> Reply:
         """The one reply for recipients who fared differently: a duplicate, never a loss."""
-        stragglers, sender = self._shared.stragglers, self._sender.address
+        refused, sender = self._shared.refused, self._sender.address
         alike = len({answer.code // 100 for answer in answers}) == 1
         for recipient, answer in zip(self._relay.recipients, answers, strict=True):
             if alike and (answer.ok or answer.permanent):
-                stragglers.discard(sender, recipient.address)
+                refused.discard(sender, recipient.address)
             elif not (alike or answer.ok or self._relay.broken):
-                stragglers.add(sender, recipient.address)
+                refused.add(sender, recipient.address)
         return answers[0] if alike else replies.PARTLY_DELIVERED
