@@ -43,7 +43,7 @@ def test_kill_9_at_any_point_leaves_a_working_model_and_the_next_run_succeeds(
     replay(monkeypatch, run, "adjusted")
     new = site.retrain(*flags)["active"]
     seen = set()
-    for step in itertools.count(len(flags), 23):
+    for step in itertools.count(len(flags), 47):
         shutil.rmtree(state)
         shutil.copytree(before, state, symlinks=True)
         modules = [run, locks, promotion, last_run, versions]

@@ -91,7 +91,10 @@ class LabelChecks:
         is_spam, once = examples.is_spam, examples.resemblance.one_of_each
         # Mail that was left in place is known to hold mistakes, and is weighed accordingly.
         is_claim = ~examples.have(Origin.READ, Origin.FLAGGED)
-        scores = _leaning(examples)
+        # A large batch of wrong labels would vouch for itself, so leave the new ones out if we can.
+        is_settled = earlier == is_spam
+        has_settled = np.bincount(is_spam[is_settled], minlength=2).min() >= FEW
+        scores = _leaning(examples, is_settled if has_settled else np.ones_like(is_spam))
         for label in (True, False):
             own, other = is_claim & (is_spam == label), _KINDS[not label]
             limit = self.config.retraining.max_mislabelled * self.totals[label]
@@ -138,7 +141,7 @@ def _thinned(chosen: Flags) -> Rows:
     return rows[:: len(rows) // SAMPLE + 1]
 
 
-def _leaning(examples: Examples) -> Floats:
+def _leaning(examples: Examples, is_learnt: Flags) -> Floats:
     """How much nearer each message's words are to the other spam than to the other good mail.
 
     This is Rocchio's classifier, which is too stiff to learn wrong labels by heart. It reads no
@@ -154,11 +157,14 @@ def _leaning(examples: Examples) -> Floats:
     def unit(own: Words) -> Floats:
         return np.asarray(idf[own] / (np.linalg.norm(idf[own]) or 1))
 
-    for own, label in zip(words, labels, strict=True):
-        sums[label][own] += unit(own)
+    for row in np.flatnonzero(is_learnt).tolist():
+        sums[labels[row]][words[row]] += unit(words[row])
     dots = np.array([sums.take(own, axis=1) @ unit(own) for own in words]).reshape(-1, 2)
     # Take each message out of its own class, so that it does not vouch for itself.
-    is_own = np.eye(2)[labels] * np.array([len(own) > 0 for own in words])[:, None]
+    is_own = (
+        np.eye(2)[labels]
+        * (is_learnt & np.array([len(own) > 0 for own in words], np.bool_))[:, None]
+    )
     squares = (sums**2).sum(axis=1) - is_own * (2 * dots - 1)
     cosines = (dots - is_own) / np.sqrt(np.maximum(squares, 1e-6))
     return np.asarray(cosines[:, 1] - cosines[:, 0])
