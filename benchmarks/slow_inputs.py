@@ -73,13 +73,13 @@ def main() -> None:
     with atheris.instrument_imports(include=["ubefilter"]):
         importlib.import_module("ubefilter.message.html")
         from ubefilter.config.limits import Limits
-        from ubefilter.features.content import extract
+        from ubefilter.features.document import Document
         from ubefilter.features.settings import FeatureSettings
         from ubefilter.features.shape import shape
-        from ubefilter.message.mime import parse_message
+        from ubefilter.message.mail import Mail
 
     def read(raw: bytes) -> object:
-        return shape(extract(parse_message(raw, Limits(), is_stored=True), FeatureSettings()))
+        return shape(Document(Mail(raw), FeatureSettings(), Limits()).content)
 
     atheris.Setup([sys.argv[0], "-max_len=32", *sys.argv[1:]], lambda recipe: _try(recipe, read))
     atheris.Fuzz()

@@ -59,7 +59,9 @@ def test_a_link_is_asked_for_by_its_registered_domain(site, dns, zone, answer, s
     page = '<a href="HTTPS://bank.example@a.Bücher.co.uk:8080/x">Log in</a> http://192.0.2.1/'
     raw = f"Content-Type: text/html; charset=utf-8\n\n{page}\n".encode()
     assert site(link_lists=[zone]).judge(raw).standing == standing
-    assert len(dns.questions) == 2
+    # After a refusal, the verdict does not wait for the question about "invalid".
+    asked = {name.removesuffix(f".{zone}") for name, _ in dns.questions}
+    assert asked - {"invalid"} == {"xn--bcher-kva.co.uk"}
 
 
 def test_a_message_of_many_links_costs_few_queries(site, dns):

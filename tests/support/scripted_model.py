@@ -43,7 +43,7 @@ class ScriptedModel:
     def prepare(self, vertices):
         self.prepared |= {vertex.classifier for vertex in vertices}
 
-    def read(self, raw, limits, envelope=None):
+    def read(self, raw, limits):
         message = parse_message(raw.replace(b"GTUBE", GTUBE.encode()), limits)
         return SimpleNamespace(raw=raw, message=message)
 

@@ -92,7 +92,7 @@ class Account:
 
 
 def explain(judge: Judge, mail: Mail, sender: Sender) -> tuple[Verdict, Account]:
-    document = judge.model.read(mail.raw, judge.config.limits, mail.envelope)
+    document = judge.model.read(mail.raw, judge.config.limits)
     verdict = judge.decide(mail, sender, document=document)
     rules = [rule for rule in judge.config.rules if rule.name in verdict.rules]
     point, explanation = judge.point_of(verdict, mail.envelope), None

@@ -57,9 +57,9 @@ class Content:
     """The domains that DKIM signatures name. None is verified."""
 
 
-def extract(message: Message, settings: FeatureSettings) -> Content:
+def extract(message: Message, fields: list[Field], settings: FeatureSettings) -> Content:
     text, hidden, links = _body(message, settings.text_chars)
-    fields = [field for field in message.fields if field[0] in PRESENCE_COUNTS][:MAX_HEADERS]
+    fields = [field for field in fields if field[0] in PRESENCE_COUNTS][:MAX_HEADERS]
     hosts = _HOST.findall(links.lower()) if "://" in links else []
     headers = _headers(message, fields, VALUE_COUNTS)
     return Content(

@@ -4,6 +4,7 @@ from collections import Counter
 from functools import cached_property
 
 from ubefilter.config.limits import Limits
+from ubefilter.features.added_fields import as_sent
 from ubefilter.features.content import extract
 from ubefilter.features.formats import NEWEST
 from ubefilter.features.passages import full_text
@@ -21,10 +22,10 @@ class Document:
         self, mail: Mail, settings: FeatureSettings, limits: Limits, schema: Schema = NEWEST
     ) -> None:
         self.settings, self.schema = settings, schema
-        self.message = parse_message(
-            mail.raw, limits, is_stored=mail.envelope.client_address is None
-        )
-        self.content = extract(self.message, settings)
+        self.message = parse_message(mail.raw, limits)
+        # Format 1 models learnt the fields that Sendmail adds, so they go on seeing them.
+        fields = self.message.fields if schema.version == 1 else as_sent(self.message.fields)
+        self.content = extract(self.message, fields, settings)
 
     @cached_property
     def slots(self) -> Slots:

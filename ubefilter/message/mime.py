@@ -5,7 +5,6 @@ from functools import cached_property
 from msgspec import Struct
 
 from ubefilter.config.limits import Limits
-from ubefilter.message.added_fields import as_they_arrived
 from ubefilter.message.charsets import decode
 from ubefilter.message.headers import (
     Field,
@@ -56,15 +55,12 @@ class Message(Struct, dict=True):
         return decode_value(value[:length], "utf-8" if is_utf8 else self.charset, decode)
 
 
-def parse_message(raw: bytes, limits: Limits, *, is_stored: bool = False) -> Message:
-    """`is_stored` says that the topmost Received field is the site's own, as no milter sees it."""
+def parse_message(raw: bytes, limits: Limits) -> Message:
     reader = TreeReader(limits)
     raw = with_lf(raw[: limits.message_bytes])
     fields = reader.read(raw, 0, len(raw), depth=0)
     head = raw[: header_end(raw, 0, MAX_HEAD_BYTES)]
-    message = Message(
-        as_they_arrived(fields) if is_stored else fields, "", [], reader.attachments, head
-    )
+    message = Message(fields, "", [], reader.attachments, head)
     spans = reader.spans + reader.put_off
     has_calendar = any(span.media_type == "text/calendar" for span in spans)
     subject = message.header(b"subject")[:MAX_VALUE_BYTES] if has_calendar else ""

@@ -10,7 +10,7 @@ from ubefilter.features.document import Document
 from ubefilter.features.formats import NEWEST
 from ubefilter.features.schema import Schema
 from ubefilter.features.settings import FeatureSettings
-from ubefilter.message.mail import Envelope, Mail
+from ubefilter.message.mail import Mail
 from ubefilter.model.adjustment import Adjustment
 from ubefilter.model.choice import Choice, Vertex, choose, overlay
 from ubefilter.model.explanation import CORRECTIONS, RULES, Explanation
@@ -21,7 +21,6 @@ REQUIRED = 5.0
 
 _NO_COSTS = Costs()
 _DEFAULT_LIMITS = Limits()
-_NO_ENVELOPE = Envelope()
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,10 +102,8 @@ class Model:
         if self.adjustment is not None:
             self.adjustment.prepare()
 
-    def read(
-        self, raw: bytes, limits: Limits = _DEFAULT_LIMITS, envelope: Envelope = _NO_ENVELOPE
-    ) -> Document:
-        return Document(Mail(raw, envelope), self.features, limits, self.schema)
+    def read(self, raw: bytes, limits: Limits = _DEFAULT_LIMITS) -> Document:
+        return Document(Mail(raw), self.features, limits, self.schema)
 
     def margin(self, document: Features, vertex: Vertex) -> float:
         """The points by which the vertex's own scorer passes its threshold."""

@@ -136,7 +136,7 @@ class Judge:
         found = self._treatments_of(mail.envelope)
         if isinstance(found, Reason):
             return Verdict(Action.ACCEPT, None, found, self.model.id)
-        document = document or self.model.read(mail.raw, self.config.limits, mail.envelope)
+        document = document or self.model.read(mail.raw, self.config.limits)
         listed = self._lists.find(mail.envelope, sender)
         treatments = [each for each in found if each is not None]
         verdict = self._by_lists(document, listed, treatments)
