@@ -13,7 +13,7 @@ _ADDED = (b"date", b"from", b"message-id")
 
 
 def as_sent(fields: list[Field]) -> list[Field]:
-    added = set()
+    added: set[int] = set()
     for at, (name, value) in enumerate(fields[:-1]):
         if name == b"received" and fields[at + 1][0] in _ADDED:
             added.update(range(at + 1, at + 1 + _count_added(value, fields[at + 1 : at + 4])))
