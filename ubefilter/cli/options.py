@@ -63,8 +63,7 @@ def _add_choice_of_mail(parser: argparse.ArgumentParser) -> None:
         "--exclude",
         action="append",
         metavar="PATTERN",
-        help="leave out the folders of this name or path; repeatable. "
-        "`retrain` also forgets, for good, the spam that it kept from them",
+        help="leave out the folders of this name or path; repeatable",
     )
     defaults = TrainingSettings()
     for flag, default in (("--max-ham", defaults.max_ham), ("--max-spam", defaults.max_spam)):

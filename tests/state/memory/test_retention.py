@@ -9,7 +9,8 @@ from tests.support.memory import DAY
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.retraining.site_mail import open_mail
 from ubefilter.state.memory.change import Label
-from ubefilter.state.memory.store import Outcome, record
+from ubefilter.state.memory.store import Outcome, open_store, record
+from ubefilter.state.memory.users import erase
 
 
 def emptied(spool, *messages):
@@ -63,12 +64,45 @@ def test_the_oldest_spam_goes_when_there_is_too_much(spool, limit, kept):
 @pytest.mark.parametrize(
     "mended", [{"spam": "vmail/*/bob/Maildir/.Junk"}, {"more": 'exclude = ["alice"]'}]
 )
-def test_a_folder_that_is_no_longer_named_leaves_nothing_behind(spool, mended):
+def test_a_folder_that_is_no_longer_named_is_no_longer_learnt(spool, mended):
     emptied(spool, note(1))
     spool.put(note(2), ".Junk")
     assert len(spool.records()) == 2
     spool.configure(**mended)
     assert spool.records() == {}
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_spam_that_was_kept_from_a_folder_returns_when_its_exclusion_ends(spool, is_deleted):
+    emptied(spool, note(1))
+    spool.records()
+    if is_deleted:
+        shutil.rmtree(spool.box("alice", ".Junk"))
+    for _ in range(2):
+        spool.configure('exclude = ["alice"]')
+        assert spool.subjects() == spool.subjects() == []
+        spool.configure()
+        assert spool.subjects() == ["Note 1"]
+
+
+def test_spam_from_an_excluded_folder_still_expires_and_can_be_erased(spool, monkeypatch):
+    def held():
+        spool.records()
+        with open_store(spool.config) as database:
+            return database.number("SELECT count(*) FROM texts")
+
+    bobs = spool.put(note(2), ".Junk", "bob")
+    emptied(spool, note(1))
+    bobs.unlink()
+    spool.records()
+    spool.configure('exclude = ["Junk"]')
+    assert held() == 2
+    with open_store(spool.config) as database:
+        erase(database, ["bob@example.org"])
+    assert held() == 1
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now + 366 * DAY)
+    assert held() == 0
 
 
 def test_kept_spam_outlives_a_move_of_the_whole_spool(spool):

@@ -13,6 +13,8 @@ SENT = "sent"
 """The counter that grows whenever what is known of sent mail changes."""
 DOUBTED_FROM = "doubted from"
 """The first mark of the labels that retraining has refused; 0 if it has refused none."""
+SET_ASIDE = b""
+"""As a folder's `pattern`: it is excluded, and the spam that was kept from it is marked skipped."""
 
 _BATCH_ROWS = 5000
 
@@ -82,6 +84,32 @@ def forget_folders(database: Database, folders: Iterable[int]) -> None:
     for folder in folders:
         _remove_copies(database, "folder = ?", folder)
         database.run("DELETE FROM folders WHERE id = ?", folder)
+
+
+def set_aside(database: Database, folder: int) -> None:
+    """Within a transaction. Kept spam stays, unlearnt, as it could not be read a second time."""
+    _remove_copies(database, "folder = ? AND (coalesce(gone, 0) = 0 OR identity IS NULL)", folder)
+    if _mark_kept(database, folder, "excluded"):
+        statement = "UPDATE folders SET pattern = ?, signature = '', children = x'' WHERE id = ?"
+        database.run(statement, SET_ASIDE, folder)
+    else:
+        database.run("DELETE FROM folders WHERE id = ?", folder)
+
+
+def take_back(database: Database, folder: int) -> None:
+    """The spam that was set aside counts again."""
+    with database.transaction():
+        _mark_kept(database, folder, None)
+
+
+def _mark_kept(database: Database, folder: int, skipped: str | None) -> bool:
+    """Whether any spam is kept from that folder."""
+    kept = "folder = ? AND gone > 0 AND identity IS NOT NULL"
+    identities = database.column(bytes, f"SELECT identity FROM copies WHERE {kept}", folder)
+    statement = f"UPDATE copies SET skipped = ? WHERE {kept} AND skipped IS NOT ?"
+    if database.run(statement, skipped, folder, skipped):
+        settle(database, identities)
+    return bool(identities)
 
 
 def _remove_copies(database: Database, where: str, *values: object) -> None:

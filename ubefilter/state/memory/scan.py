@@ -26,10 +26,13 @@ from ubefilter.state.memory.intake import Intake
 from ubefilter.state.memory.reading import Found
 from ubefilter.state.memory.retention import (
     MISSED,
+    SET_ASIDE,
     expire_spam,
     forget_folders,
     note_deleted_folder,
+    set_aside,
     settle_missed,
+    take_back,
 )
 from ubefilter.state.memory.settle import Kind, settle
 
@@ -78,6 +81,9 @@ class Scan:
     def update(self) -> None:
         # Identities are hashes, so each batch touches pages all over their indexes.
         self.database.run("PRAGMA cache_size = -64000")
+        for folder in self._unmet.values():
+            if folder.pattern == SET_ASIDE and not self._is_excluded(folder):
+                take_back(self.database, folder.id)
         try:
             # Junk first: it is emptied soonest, and what users moved there matters most.
             for named in (*self.paths.paths(True), *self.paths.paths(False)):
@@ -233,11 +239,15 @@ class Scan:
             return
         with self.database.transaction():
             for folder in self._unmet.values():
-                path = os.fsdecode(folder.path)
-                if os.path.lexists(path) or self.paths.is_excluded(path, Tally()):
+                if self._is_excluded(folder):
+                    set_aside(self.database, folder.id)
+                elif os.path.lexists(folder.path):
                     forget_folders(self.database, [folder.id])
                 else:
                     note_deleted_folder(self.database, folder.id)
+
+    def _is_excluded(self, folder: _Folder) -> bool:
+        return self.paths.is_excluded(os.fsdecode(folder.path), Tally())
 
 
 def _signature(path: str, status: os.stat_result) -> str:

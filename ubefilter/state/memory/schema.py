@@ -41,6 +41,7 @@ _TABLES = """
     );
 
     -- Where a message lies, or lay until `gone`. One that was skipped or sent has no identity.
+    -- Kept spam from a folder that is now excluded has one, and is marked as skipped.
     CREATE TABLE copies (
         id INTEGER PRIMARY KEY,
         folder INTEGER NOT NULL,

@@ -102,8 +102,12 @@ def _settle(database: Database, identity: bytes, mark: int) -> bool:
     if label and label[0] is False and any(copy.is_gone for copy in copies):
         database.run("DELETE FROM copies WHERE identity = ? AND gone IS NOT NULL", identity)
         copies = [copy for copy in copies if not copy.is_gone]
-    if old and not any(copy.is_spam for copy in copies):
-        database.run("DELETE FROM texts WHERE identity = ?", identity)
+    if (old or not copies) and not any(copy.is_spam for copy in copies):
+        database.run(
+            "DELETE FROM texts WHERE identity = ?1"
+            " AND NOT EXISTS (SELECT 1 FROM copies WHERE identity = ?1 AND skipped IS NOT NULL)",
+            identity,
+        )
     if label is None:
         for table in ("messages", "vectors"):
             database.run(f"DELETE FROM {table} WHERE identity = ?", identity)
@@ -130,7 +134,7 @@ def _current_copies(database: Database, identity: bytes) -> list[_Copy]:
         _Copy,
         "SELECT copies.id, kind, owner, CAST(path || place AS BLOB), gone IS NOT NULL, is_moved,"
         " facts FROM copies JOIN folders ON folders.id = folder WHERE identity = ?"
-        " ORDER BY copies.id",
+        " AND skipped IS NULL ORDER BY copies.id",
         identity,
     )
     present = [copy for copy in copies if not copy.is_gone]
