@@ -16,6 +16,7 @@ from ubefilter.retraining.decision import Decision, Reason
 from ubefilter.retraining.examples import Examples, Floats
 from ubefilter.retraining.gate import Gate
 from ubefilter.retraining.incumbent import Incumbent
+from ubefilter.retraining.kept_comparison import discard_if_rates_are_outdated, open_checkpoint
 from ubefilter.retraining.label_checks import LabelChecks
 from ubefilter.retraining.labels import Labels, key
 from ubefilter.retraining.resemblance import words_of
@@ -86,6 +87,8 @@ class FullTraining:
             incumbent.model.provenance.fits
         )
         features = incumbent.model.features if same_classifiers else recipe.features
+        # Before the corpus is in memory, since this looks at every message of the site.
+        spam_rate = self.mail.spam_rate()
         corpus, records, refusal = self._read(chosen, features)
         if too_little := shortage(records, trust):
             return too_little
@@ -94,10 +97,13 @@ class FullTraining:
             model = refit(incumbent.trained, corpus.vectors, workers)
         else:
             # Never the site's [costs]: a key in the model would outlive its deletion there.
-            costs = overlay(Costs(spam_rate=self.mail.spam_rate()), recipe.costs)
+            costs = overlay(Costs(spam_rate=spam_rate), recipe.costs)
             paths = (*config.training.ham, *config.training.spam)
+            kept = open_checkpoint(config, recipe, corpus.vectors, not refusal, self.mail.dry_run)
+            if kept:
+                discard_if_rates_are_outdated(kept, config, self.mail, records, incumbent)
             with training_workers(config.training) as cluster:
-                outcome = train(corpus, recipe, costs, cluster, paths)
+                outcome = train(corpus, recipe, costs, cluster, paths, kept)
             model = outcome.model
         if problem := catches_next_to_nothing(model, model.choose(config.costs)):
             print(f"warning: {problem}", file=sys.stderr)

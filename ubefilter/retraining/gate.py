@@ -1,6 +1,6 @@
 """Whether a newly trained model serves the site no worse than the active one."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,7 +19,7 @@ from ubefilter.retraining.site_mail import RememberedMail
 from ubefilter.state.memory.records import Record
 from ubefilter.trainer.corpus import Vectors, build_corpus
 from ubefilter.trainer.timeline import Timeline
-from ubefilter.trainer.training import refit
+from ubefilter.trainer.training import Fitted, refit
 from ubefilter.trainer.workers import Workers
 
 HELD_OUT_SHARE = 0.25
@@ -73,7 +73,7 @@ class Gate:
         # The twin learns the older half of what is new, so that harm from that shows.
         if (rows := self._held_out(is_unseen, 0.5)) is None:
             return []
-        twin = self._twin(model, self.vectors, rows)
+        [twin] = self._twins([model], self.vectors, rows)
         return self._contests(twin, self.incumbent.trained, self.incumbent.name, rows)
 
     def _between_twins(self, model: Model) -> list[Contest]:
@@ -82,16 +82,17 @@ class Gate:
         rows = self._held_out(np.ones_like(vectors.is_spam), HELD_OUT_SHARE)
         if rows is None or self.incumbent.is_starter or not active.provenance.fits:
             return []
-        twin = self._twin(model, vectors, rows)
-        if active.features != model.features:
+        if active.features == model.features:
+            twin, rival = self._twins([model, active], vectors, rows)
+        else:
+            [twin] = self._twins([model], vectors, rows)
             weights = dict(zip(self.records, vectors.weights.tolist(), strict=True))
             corpus = build_corpus(
                 self.mail.rows(self.records, active.features, weights.__getitem__)
             )
             if len(corpus.entries) < len(self.records):
                 return []
-            vectors = corpus.vectors
-        rival = self._twin(active, vectors, rows)
+            [rival] = self._twins([active], corpus.vectors, rows)
         return self._contests(twin, rival, f"a refit of {self.incumbent.name}", rows)
 
     @cached_property
@@ -113,11 +114,17 @@ class Gate:
                 return None
         return np.concatenate(held)
 
-    def _twin(self, model: Model, vectors: Vectors, held_out: Rows) -> Model:
-        rest = np.delete(np.arange(len(self.records)), held_out)
-        twin = refit(model, vectors.take(rest), self.workers)
-        # The training mail's spam rate picks the vertex, and the twin must pick the same.
-        return replace(twin, provenance=model.provenance)
+    def _twins(self, models: list[Model], vectors: Vectors, held_out: Rows) -> list[Model]:
+        """Only the classifiers that tag or reject are fitted again, and a shared one once."""
+        rest = vectors.take(np.delete(np.arange(len(self.records)), held_out))
+        twins = []
+        known_fits: dict[Hashable, Fitted] = {}
+        for model in models:
+            used = model.choose(self.config.costs).vertices
+            twin = refit(model, rest, self.workers, used, known_fits)
+            # The training mail's spam rate picks the vertex, and the twin must pick the same.
+            twins.append(replace(twin, provenance=model.provenance))
+        return twins
 
     def _contests(self, twin: Model, rival: Model, name: str, rows: Rows) -> list[Contest]:
         def tried(model: Model) -> Evaluation:

@@ -3,7 +3,6 @@
 import math
 import os
 import sys
-import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -20,6 +19,7 @@ from ubefilter.mailboxes.named import LabelledPaths
 from ubefilter.mailboxes.roles import folder_names
 from ubefilter.mailboxes.tally import Tally
 from ubefilter.policy import personal
+from ubefilter.progress import progress
 from ubefilter.retraining.daemon_tables import publish_tables, received_facts, sent_keys
 from ubefilter.state.keyed_tables import SECRET_BYTES, SECRET_NAME, Secret, site_secret
 from ubefilter.state.memory import contents, records, retention
@@ -36,7 +36,6 @@ from ubefilter.state.memory.summary import summary_lines
 if TYPE_CHECKING:
     from ubefilter.trainer.corpus import Row
 
-PROGRESS_SECONDS = 5
 MAX_BATCHES_WITHOUT_WORKERS = 3
 """Starting the workers takes about as long."""
 
@@ -64,11 +63,10 @@ class RememberedMail:
     def __init__(self, config: Config, database: Database, dry_run: bool) -> None:
         self._config = config
         self._database = database
-        self._dry_run = dry_run
+        self.dry_run = dry_run
         self._paths = LabelledPaths((), ())
         self._tally = Tally()
         self._notes: list[str] = []
-        self._last_progress = time.monotonic()
 
     def refresh(self, full: bool = False, limit: int | None = None) -> None:
         """Take in corrections, and read at most `limit` new messages, Junk first.
@@ -76,9 +74,9 @@ class RememberedMail:
         A full refresh trusts no folder's times, and so can tell all that was skipped.
         """
         config, database = self._config, self._database
-        take_in_drops(database, config, self._dry_run)
+        take_in_drops(database, config, self.dry_run)
         secret = self._secret()
-        if not self._dry_run:
+        if not self.dry_run:
             # Users need not wait for the mailboxes to be read.
             personal.publish(database, config)
         settings, names = config.training, folder_names(config)
@@ -86,20 +84,18 @@ class RememberedMail:
             settings.ham, settings.spam, names, settings.exclude, await_junk=True
         )
         keeps_spam = bool(config.corrections.spam_keep_days and config.corrections.spam_megabytes)
-        intake = Intake(
-            database,
-            Reader(names, partial(received_facts, secret), partial(sent_keys, secret), keeps_spam),
-            self._run,
-            config.corrections,
-            lambda count: self._progress(f"Reading new mail: {count:,} messages so far"),
-            math.inf if limit is None else limit,
+        reader = Reader(
+            names, partial(received_facts, secret), partial(sent_keys, secret), keeps_spam
         )
-        scan = Scan(database, self._paths, intake, full)
-        scan.update()
+        with progress("Reading new mail", "messages") as report:
+            most = math.inf if limit is None else limit
+            intake = Intake(database, reader, self._run, config.corrections, report, most)
+            scan = Scan(database, self._paths, intake, full)
+            scan.update()
         self._tally = scan.tally
         if full:
             retention.expire_vectors(database, 2 * (settings.max_ham + settings.max_spam))
-        if not self._dry_run:
+        if not self.dry_run:
             publish_tables(database, config)
 
     def mark(self) -> int:
@@ -205,11 +201,7 @@ class RememberedMail:
     ) -> Iterator[tuple[Record, str, Vector]]:
         by_identity = {each.identity: each for each in wanted}
         cache = contents.VectorCache(self._database, features, self._config.limits, schema)
-        for identity, subject, vector in cache.read(
-            list(by_identity),
-            self._run,
-            lambda done, total: self._progress(f"Parsing mail: {done:,} of {total:,} messages"),
-        ):
+        for identity, subject, vector in cache.read(list(by_identity), self._run):
             yield by_identity[identity], subject, vector
 
     def _checked(self, found: list[Record]) -> list[Record]:
@@ -226,7 +218,7 @@ class RememberedMail:
 
     def _secret(self) -> Secret:
         state_dir = self._config.state_dir
-        if self._dry_run and not (state_dir / SECRET_NAME).exists():
+        if self.dry_run and not (state_dir / SECRET_NAME).exists():
             return Secret(os.urandom(SECRET_BYTES))
         secret = site_secret(state_dir)
         retention.require_secret(self._database, secret.fingerprint)
@@ -239,8 +231,3 @@ class RememberedMail:
         from ubefilter.trainer.workers import Workers
 
         return Workers(jobs).run(function, arguments)
-
-    def _progress(self, text: str) -> None:
-        if time.monotonic() - self._last_progress >= PROGRESS_SECONDS:
-            self._last_progress = time.monotonic()
-            print(text, file=sys.stderr, flush=True)

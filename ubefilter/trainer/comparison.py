@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from ubefilter.learners.part import PART
 from ubefilter.learners.rocchio import Rocchio
 from ubefilter.learners.svm import LinearSVM
 from ubefilter.model.model import Anchor, Variant
+from ubefilter.trainer.checkpoint import Checkpoint
 from ubefilter.trainer.corpus import Vectors
 from ubefilter.trainer.family import Family, Fit
 from ubefilter.trainer.folds import Fold
@@ -69,30 +71,46 @@ def compare(
     recipe: Recipe,
     workers: Workers,
     title: str = "Comparing classifiers",
+    checkpoint: Checkpoint | None = None,
+    prefix: str = "all",
 ) -> Comparison:
-    compared = families(recipe)
-    tasks = [(family, vectors, fold) for family in compared for fold in folds]
-    scores: dict[Variant, list[Floats]] = {}
-    for result in workers.map(title, _validate, tasks, len(tasks)):
-        for variant, of_fold in result.items():
-            scores.setdefault(variant, []).append(of_fold)
+    """`prefix` tells apart the comparisons that share one checkpoint."""
+    compared = dict(zip(recipe.families, families(recipe), strict=True))
+    scores: dict[tuple[str, int], Floats] = {}
+    to_do = []
+    for name, number in product(compared, range(len(folds))):
+        task = f"{prefix}-{name}-{number}"
+        if checkpoint and (kept := checkpoint.scores(task, folds[number])) is not None:
+            scores[name, number] = kept
+        else:
+            to_do.append((task, name, number))
+    tasks = [(compared[name], vectors, folds[number]) for _, name, number in to_do]
+    results = workers.map(title, _validate, tasks, len(tasks)) if tasks else iter(())
+    for (task, name, number), result in zip(to_do, results, strict=True):
+        scores[name, number] = result
+        if checkpoint:
+            checkpoint.save(task, number, folds[number], result)
     trials = [
-        HeldOutScores(
-            variant, family.title(variant), family.is_graded, np.concatenate(scores.pop(variant))
+        HeldOutScores(variant, family.title(variant), family.is_graded, own)
+        for name, family in compared.items()
+        for variant, own in zip(
+            family.variants,
+            np.hstack([scores.pop((name, number)) for number in range(len(folds))]),
+            strict=True,
         )
-        for family in compared
-        for variant in family.variants
     ]
     rows = np.concatenate([fold.test for fold in folds])
     fold = np.arange(len(folds)).repeat([len(each.test) for each in folds])
     return Comparison(rows, fold, vectors.is_spam[rows], trials)
 
 
-def _validate(family: Family, vectors: Vectors, fold: Fold) -> dict[Variant, Floats]:
-    return {
+def _validate(family: Family, vectors: Vectors, fold: Fold) -> Floats:
+    """One row for each of the family's variants."""
+    found = {
         variant: (scores - anchor.centre) / anchor.unit
         for variant, _, anchor, scores in anchored_fits(family, vectors, fold, family.variants)
     }
+    return np.array([found[variant] for variant in family.variants], np.float64)
 
 
 def anchored_fits(

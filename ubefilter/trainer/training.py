@@ -1,6 +1,6 @@
 """A whole training run: validate the candidates, build the hull, fit its classifiers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -17,6 +17,7 @@ from ubefilter.model.scorer import Scorer
 from ubefilter.roc.hull import FLAG_NOTHING, Conditions, Corner, convex_hull
 from ubefilter.roc.metrics import auc
 from ubefilter.trainer.candidates import Candidate, Candidates
+from ubefilter.trainer.checkpoint import Checkpoint, Folds
 from ubefilter.trainer.comparison import Comparison, anchored_fits, compare, families
 from ubefilter.trainer.corpus import Corpus, Vectors
 from ubefilter.trainer.estimates import estimate_rates
@@ -45,22 +46,31 @@ class Outcome:
 
 
 def train(
-    corpus: Corpus, recipe: Recipe, costs: Costs, workers: Workers, paths: Sequence[Path] = ()
+    corpus: Corpus,
+    recipe: Recipe,
+    costs: Costs,
+    workers: Workers,
+    paths: Sequence[Path] = (),
+    checkpoint: Checkpoint | None = None,
 ) -> Outcome:
     """`paths` are the named mailboxes, for a recipe that validates by site."""
     vectors = corpus.vectors
     by_site = recipe.validation.scheme == "sites"
     timeline = Timeline.undivided(vectors) if by_site else Timeline.of(vectors)
     spam_rate = float(vectors.is_spam[timeline.within].mean())
-    folds, notes = (
-        (site_folds(corpus, paths), [])
-        if by_site
-        else forward_folds(corpus, recipe.validation, timeline)
-    )
+
+    def new_folds() -> Folds:
+        if by_site:
+            return site_folds(corpus, paths), []
+        return forward_folds(corpus, recipe.validation, timeline)
+
+    folds, notes = checkpoint.folds(timeline, new_folds) if checkpoint else new_folds()
     if timeline.surplus.any():
-        timeline, comparison = _try_surplus(vectors, folds, timeline, recipe, spam_rate, workers)
+        timeline, comparison = _try_surplus(
+            vectors, folds, timeline, recipe, spam_rate, workers, checkpoint
+        )
     else:
-        comparison = compare(vectors, folds, recipe, workers)
+        comparison = compare(vectors, folds, recipe, workers, checkpoint=checkpoint)
     judge = Candidates(comparison, recipe.cost_ratios, spam_rate, by_site)
     candidates = judge.judged_on()
     corners = convex_hull(candidates)
@@ -92,10 +102,17 @@ def train(
     return Outcome(model, corpus, comparison, candidates)
 
 
-def refit(model: Model, vectors: Vectors, workers: Workers) -> Model:
+def refit(
+    model: Model,
+    vectors: Vectors,
+    workers: Workers,
+    only: Sequence[Vertex] = (),
+    known_fits: dict[Hashable, Fitted] | None = None,
+) -> Model:
     """The same classifiers at the same thresholds, fitted on this mail; nothing is validated.
 
-    The vectors must have been read with the model's feature settings.
+    The vectors must have been read with the model's feature settings. With `only`, the other
+    vertices' classifiers stay as they are. Calls on the same vectors may share `known_fits`.
     """
     old = model.provenance.fits
     recipe = msgspec.json.decode(model.provenance.recipe, type=Recipe)
@@ -104,7 +121,14 @@ def refit(model: Model, vectors: Vectors, workers: Workers) -> Model:
     timeline = Timeline.of(vectors, Period(*known)) if known else Timeline.undivided(vectors)
     if model.provenance.older_left_out:
         timeline = timeline.without_surplus()
-    fitted = _fit_final(vectors, timeline, recipe, [variant for variant, _ in old], workers)
+    inputs = (model.provenance.recipe, timeline.learnt.tobytes(), timeline.within.tobytes())
+    new = {} if known_fits is None else known_fits.setdefault(inputs, {})
+    wanted = [old[vertex.scorer][0] for vertex in only or model.hull]
+    new |= _fit_final(vectors, timeline, recipe, (v for v in wanted if v not in new), workers)
+    fitted = {
+        variant: new.get(variant, (scorer, anchor))
+        for (variant, anchor), scorer in zip(old, model.scorers, strict=True)
+    }
 
     def carried(vertex: Vertex) -> Vertex:
         variant, before = old[vertex.scorer]
@@ -130,6 +154,7 @@ def _try_surplus(
     recipe: Recipe,
     spam_rate: float,
     workers: Workers,
+    checkpoint: Checkpoint | None,
 ) -> tuple[Timeline, Comparison]:
     """The comparison, with the surplus mail only if the recipe's first family gains by it."""
     first, *others = recipe.families
@@ -137,7 +162,9 @@ def _try_surplus(
 
     def run(option: Timeline, names: Sequence[str], title: str) -> Comparison:
         own = [fold.learning_only(option.learnt) for fold in folds]
-        return compare(vectors, own, structs.replace(recipe, families=tuple(names)), workers, title)
+        narrowed = structs.replace(recipe, families=tuple(names))
+        prefix = "all" if (option.learnt & option.surplus).any() else "period"
+        return compare(vectors, own, narrowed, workers, title, checkpoint, prefix)
 
     def cost(comparison: Comparison) -> float:
         hull = convex_hull(Candidates(comparison, recipe.cost_ratios, spam_rate).judged_on())

@@ -1,13 +1,14 @@
 """Running the trainer's tasks in parallel, with a progress bar."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed
-from rich.console import Console
-from rich.progress import track
+
+from ubefilter.parent_death import die_with_parent
+from ubefilter.progress import progress
 
 T = TypeVar("T")
 
@@ -29,13 +30,20 @@ class Workers:
         results = self.run(function, arguments)
         if self.quiet:
             yield from results
-        elif sys.stderr.isatty():
-            yield from track(results, title, total, console=Console(stderr=True), transient=True)
-        else:
+            return
+        if not sys.stderr.isatty():
             print(f"{title}...", file=sys.stderr, flush=True)
-            yield from results
+        with progress(title, "tasks") as report:
+            report(0, total)
+            for done, result in enumerate(results, 1):
+                yield result
+                report(done, total)
 
     def run(self, function: Callable[..., T], arguments: Iterable[tuple[Any, ...]]) -> Iterator[T]:
-        parallel = Parallel(n_jobs=self.jobs or -1, return_as="generator", batch_size=1)
+        # For one task, a worker would only add its start and a copy of the arguments.
+        is_alone = isinstance(arguments, Sized) and len(arguments) <= 1
+        jobs = 1 if is_alone else self.jobs or -1
+        # After `kill -9`, workers would hold their memory while the next run needs it.
+        parallel = Parallel(jobs, return_as="generator", batch_size=1, initializer=die_with_parent)
         results: Iterator[T] = parallel(delayed(function)(*each) for each in arguments)
         return results

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -27,6 +27,7 @@ from ubefilter.mailboxes.storage import read_path
 from ubefilter.mailboxes.tally import Tally
 from ubefilter.message.forwarded import reported_original
 from ubefilter.message.mail import Mail
+from ubefilter.progress import Report, progress
 from ubefilter.state.memory.database import Database
 from ubefilter.state.memory.reading import Run
 from ubefilter.state.memory.sketch import SKETCH_BYTES, sketch
@@ -123,16 +124,15 @@ class VectorCache:
     limits: Limits
     schema: Schema
 
-    def read(
-        self, identities: list[bytes], run: Run, progress: Callable[[int, int], object]
-    ) -> Iterator[tuple[bytes, str, Vector]]:
+    def read(self, identities: list[bytes], run: Run) -> Iterator[tuple[bytes, str, Vector]]:
         """The identity, subject and vector of each that can still be read, in their order."""
         schema = cache_key(self.features, self.limits, self.schema)
         where = "FROM vectors WHERE identity = ? AND schema = ?"
         missing = [
             key for key in identities if not self.database.number(f"SELECT 1 {where}", key, schema)
         ]
-        self._fill(missing, schema, run, progress)
+        with progress("Parsing mail", "messages") as report:
+            self._fill(missing, schema, run, report)
         for key in identities:
             query = f"SELECT subject, vector {where}"
             for subject, encoded in self.database.rows(tuple[str, bytes], query, key, schema):
@@ -142,14 +142,12 @@ class VectorCache:
                     raise sqlite3.DatabaseError(f"a vector cannot be read: {error}") from error
                 yield key, subject, vector
 
-    def _fill(
-        self, missing: list[bytes], schema: str, run: Run, progress: Callable[[int, int], object]
-    ) -> None:
+    def _fill(self, missing: list[bytes], schema: str, run: Run, report: Report) -> None:
         batches = in_batches(texts(self.database, missing), BATCH_BYTES, BATCH_MESSAGES)
         settings, done = (self.features, self.limits, self.schema.version), 0
         while tasks := [(batch, *settings) for batch in islice(batches, BATCHES_AT_ONCE)]:
             if done:
-                progress(done, len(missing))
+                report(done, len(missing))
             for parsed in run(_parse, tasks):
                 done += len(parsed)
                 with self.database.transaction():

@@ -5,13 +5,13 @@ stopped.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain, starmap
 from typing import NamedTuple
 
 from ubefilter.batches import in_batches
 from ubefilter.config.corrections import CorrectionsSettings
+from ubefilter.progress import Report
 from ubefilter.state.memory.database import Database
 from ubefilter.state.memory.reading import Found, Reader, Reading, Run
 from ubefilter.state.memory.retention import SENT, expire_spam
@@ -39,8 +39,7 @@ class Intake:
     reader: Reader
     run: Run
     limits: CorrectionsSettings
-    progress: Callable[[int], object]
-    """Is told how many messages have been read so far."""
+    progress: Report
     most: float = math.inf
     """The most messages to read."""
 
@@ -71,7 +70,7 @@ class Intake:
         if batches >= BATCHES_AT_ONCE:
             self.flush()
             expire_spam(self.database, self.limits)
-            self.progress(self._read)
+            self.progress(self._read, None)
 
     def flush(self) -> None:
         folders, self._new_folders = self._new_folders, []
