@@ -8,10 +8,13 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support.cli import only_error, ubefilter
+from tests.support.mail import ham, spam
+from tests.support.retraining import Site
 from ubefilter.cli.main import main
 from ubefilter.config.training import TrainingSettings
 from ubefilter.errors import UbefilterError
-from ubefilter.trainer import cluster
+from ubefilter.retraining import kept_comparison
+from ubefilter.trainer import cluster, report
 
 distributed = pytest.importorskip("distributed", reason="the dask extra is not installed")
 
@@ -91,12 +94,29 @@ def test_the_model_equals_the_local_one_even_if_a_worker_is_killed(
         assert main(list(map(str, ("train", *mail, *files, *flags)))) == 0
         return (tmp_path / name).read_bytes()
 
-    local = trained("local")
+    def retrained(site, *flags):
+        """After a run that lost half of its tasks, and again with a day's new mail."""
+        site.create().recipe(RECIPE.replace('"ngram", ', "") + "[validation]\nfolds = 2\n")
+        models = [site.retrain(*flags)["model"]]
+        for path in (site.config.state_dir / "comparison").glob("*-1.scores.json"):
+            path.unlink()
+        for later in (range(0), range(100, 105)):
+            site.add(map(ham, later), map(spam, later))
+            result = site.retrain(*flags)
+            assert f"reusing {6 if later else 3} finished tasks" in result["stderr"]
+            models.append(result["model"])
+        return models
+
+    monkeypatch.setattr(kept_comparison, "MIN_MESSAGES", 100)
+    monkeypatch.setattr(report, "render_report", lambda *_: b"")
+    local, nights = trained("local"), retrained(Site(tmp_path / "local site"))
+    assert nights[0] == nights[1] != nights[2]
     with running_dask(tmp_path) as dask:
         first, _ = dask.add_workers(2)
         assert trained("two", "--scheduler", dask.address) == local
         tasks_run = dask.client.run(lambda dask_worker: dask_worker.state.executed_count)
         assert len(tasks_run) == 2 and all(tasks_run.values())
+        assert retrained(Site(tmp_path / "dask site"), "--scheduler", dask.address) == nights
         with killing_when_busy(monkeypatch, first):
             assert trained("one killed", "--scheduler", dask.address) == local
 

@@ -1,5 +1,6 @@
 """Running the trainer's tasks in parallel, with a progress bar."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass
@@ -43,7 +44,15 @@ class Workers:
         # For one task, a worker would only add its start and a copy of the arguments.
         is_alone = isinstance(arguments, Sized) and len(arguments) <= 1
         jobs = 1 if is_alone else self.jobs or -1
-        # After `kill -9`, workers would hold their memory while the next run needs it.
-        parallel = Parallel(jobs, return_as="generator", batch_size=1, initializer=die_with_parent)
+        parallel = Parallel(
+            jobs, return_as="generator", batch_size=1, initializer=_tie_to, initargs=(os.getpid(),)
+        )
         results: Iterator[T] = parallel(delayed(function)(*each) for each in arguments)
         return results
+
+
+def _tie_to(parent: int) -> None:
+    """After `kill -9`, a worker would hold its memory while the next run needs it."""
+    die_with_parent()
+    if os.getppid() != parent:
+        os._exit(1)

@@ -97,6 +97,8 @@ class Scan:
             self._drop_unmet()
         settle_missed(self.database)
         expire_spam(self.database, self.intake.limits)
+        # Training needs the memory more.
+        self.database.run("PRAGMA cache_size = -2000")
 
     def _visit(self, path: str, kind: Kind, named: NamedPath, depth: int) -> None:
         try:
