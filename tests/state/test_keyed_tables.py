@@ -42,6 +42,15 @@ def test_a_reader_follows_the_table_as_it_appears_changes_and_goes(tmp_path):
     assert (live.current().get("to", "a"), live.current().problem) == (None, None)
 
 
+def test_a_table_that_arrives_before_its_secret_counts_once_that_is_there(tmp_path):
+    write(tmp_path, {"a": 1})
+    secret = (tmp_path / "secret").rename(tmp_path / "under way")
+    live = LiveTable(tmp_path, "t")
+    assert live.current().problem and live.current() is live.current()
+    secret.rename(tmp_path / "secret")
+    assert live.current().get("to", "a") == 1
+
+
 @pytest.mark.parametrize(
     ("name", "content", "problem"),
     [

@@ -135,17 +135,25 @@ class LiveTable:
 
     def __init__(self, state_dir: Path, name: str) -> None:
         self._path = table_path(state_dir, name)
-        self._opened: tuple[object, Table] = (None, Table())
+        self._secret_path = state_dir / SECRET_NAME
+        self._opened: tuple[object, object, Table] = (None, None, Table())
 
     def current(self) -> Table:
-        try:
-            status = self._path.stat()
-            version: object = (status.st_ino, status.st_ctime_ns, status.st_size)
-        except (FileNotFoundError, NotADirectoryError):
-            version = None
-        except OSError as error:
-            version = error.errno
-        opened = self._opened
-        if version != opened[0]:
-            opened = self._opened = (version, Table(None if version is None else self._path))
-        return opened[1]
+        version, secret = _version(self._path), self._secret_path
+        old_version, old_secret, table = self._opened
+        # On another MX host, a table may arrive before its secret.
+        if version != old_version or (table.problem and _version(secret) != old_secret):
+            secret_version = _version(secret)
+            table = Table(None if version is None else self._path)
+            self._opened = (version, secret_version, table)
+        return table
+
+
+def _version(path: Path) -> object:
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        return error.errno
+    return status.st_ino, status.st_ctime_ns, status.st_size
