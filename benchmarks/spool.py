@@ -5,9 +5,13 @@ is used again under new Message-IDs, so validation meets more repeats than on a 
 """
 
 import argparse
+import json
+import os
 import random
 import resource
+import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -18,7 +22,7 @@ from pathlib import Path
 
 from benchmarks import scaling
 from benchmarks.corpora import SITES
-from benchmarks.processes import measured, output
+from benchmarks.processes import measured, output, tree_cpu_seconds
 from benchmarks.sites import published_site
 from benchmarks.tables import progress, ratio, table
 from ubefilter.errors import UbefilterError
@@ -26,6 +30,8 @@ from ubefilter.errors import UbefilterError
 DAYS = 365
 QUICK_RUNS_AN_HOUR = 12
 ROUNDS = 3
+CORRECTIONS = 20
+"""Between the first night and the next."""
 
 
 class Spool:
@@ -89,26 +95,58 @@ def _quick_run(spool: Spool) -> float:
     return _childrens_cpu() - before
 
 
+def _correct(spool: Spool, count: int) -> None:
+    """Spam comes to the inbox, and is moved to Junk and learnt."""
+    missed = [spool.deliver(1, DAYS + 1, 0, to_inbox=True) for _ in range(count)]
+    junked = [each.rename(each.parents[1] / ".Junk/cur" / each.name) for each in missed]
+    output(spool.command("learn", "--spam", *junked))
+
+
 def _after_a_correction(spool: Spool) -> float:
-    missed = spool.deliver(1, DAYS + 1, 0, to_inbox=True)
-    junked = missed.rename(missed.parents[1] / ".Junk/cur" / missed.name)
-    output(spool.command("learn", "--spam", junked))
+    _correct(spool, 1)
     return _quick_run(spool)
 
 
-def _measure(spool: Spool, messages: int) -> dict[str, float]:
-    figures = {}
-    for night, count, first_day, days in (
-        ("First", messages, 0, DAYS),
-        ("Next", messages // DAYS, DAYS, 1),
-    ):
-        progress(f"{night} night of {messages:,} messages")
-        spool.deliver(count, first_day, days)
-        before = _childrens_cpu()
-        _, usage = measured(spool.command("retrain"))
-        figures[f"{night} night, wall time (s)"] = usage.seconds
-        figures[f"{night} night, CPU (s)"] = _childrens_cpu() - before
-        figures[f"{night} night, peak memory (MiB)"] = usage.peak_mib
+def _night(spool: Spool, name: str, figures: dict[str, float]) -> str:
+    """Gives the model's id."""
+    progress(name)
+    before = _childrens_cpu()
+    printed, usage = measured(spool.command("retrain", "--json"))
+    figures[f"{name}, wall time (s)"] = usage.seconds
+    figures[f"{name}, CPU (s)"] = _childrens_cpu() - before
+    figures[f"{name}, peak memory (MiB)"] = usage.peak_mib
+    figures[f"{name}, load average at its end"] = os.getloadavg()[1]
+    result = json.loads(printed)
+    figures[f"{name}, promoted (1 if so)"] = result["promoted"]
+    return str(result["model"])
+
+
+def _first_night_killed(spool: Spool, cpu: float) -> float:
+    """From an empty state, with `kill -9` once it has used this much CPU. Gives what it used."""
+    shutil.rmtree(spool.config.with_name("state"))
+    with subprocess.Popen(spool.command("retrain"), stderr=subprocess.DEVNULL) as run:
+        while (used := tree_cpu_seconds(run.pid)) < cpu:
+            time.sleep(0.25)
+            if run.poll() is not None:
+                raise UbefilterError("the run ended before it could be killed.")
+        run.kill()
+    return used
+
+
+def _measure(spool: Spool, messages: int, kill: bool) -> dict[str, float]:
+    figures: dict[str, float] = {}
+    progress(f"Delivering {messages:,} messages")
+    spool.deliver(messages, 0, DAYS)
+    model = _night(spool, "First night", figures)
+    first = figures["First night, CPU (s)"]
+    if kill:
+        figures["Killed half way, CPU (s)"] = _first_night_killed(spool, first / 2)
+        resumed = _night(spool, "Resumed", figures)
+        figures["Resumed, the same model (1 if so)"] = resumed == model
+    spool.deliver(messages // DAYS, DAYS, 1)
+    _correct(spool, CORRECTIONS)
+    _night(spool, "Next night", figures)
+    figures["Next night's CPU over the first's"] = figures["Next night, CPU (s)"] / first
     corrected = statistics.median(_after_a_correction(spool) for _ in range(ROUNDS))
     idle = statistics.median(_quick_run(spool) for _ in range(ROUNDS))
     figures["Quick run after one correction, CPU (s)"] = corrected
@@ -123,23 +161,26 @@ def main() -> None:
     add("--messages", type=int, default=500_000, metavar="N", help="a tenth is measured too")
     add("--mailboxes", type=int, default=500, metavar="N")
     add("--set", action="append", default=[], metavar="LINE", help="a line for [training]")
+    add("--alone", action="store_true", help="do not measure a tenth")
+    add("--kill", action="store_true", help="do the first night again, killed and resumed")
     args = parser.parse_args()
     if args.messages < 10 * DAYS or args.mailboxes < 1:
         parser.error(f"it needs at least {10 * DAYS} messages and one mailbox")
-    sizes, columns = (args.messages // 10, args.messages), []
+    sizes = [args.messages] if args.alone else [args.messages // 10, args.messages]
+    columns = []
     try:
         for size in sizes:
             with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
                 spool = Spool(Path(scratch), args.mailboxes, "\n".join(args.set))
-                columns.append(_measure(spool, size))
+                columns.append(_measure(spool, size, args.kill))
     except (UbefilterError, OSError) as error:
         sys.exit(f"error: {error}")
-    small, large = columns
-    table(
-        f"Retraining on {args.mailboxes:,} mailboxes",
-        ["", *(f"{size:,} messages" for size in sizes), "Ratio"],
-        [[n, f"{small[n]:,.2f}", f"{large[n]:,.2f}", ratio(large[n], small[n])] for n in small],
-    )
+    heads = ["", *(f"{size:,} messages" for size in sizes)]
+    rows = [[name, *(f"{each[name]:,.2f}" for each in columns)] for name in columns[0]]
+    if not args.alone:
+        heads.append("Ratio")
+        rows = [[*row, ratio(columns[1][row[0]], columns[0][row[0]])] for row in rows]
+    table(f"Retraining on {args.mailboxes:,} mailboxes", heads, rows)
 
 
 if __name__ == "__main__":
