@@ -16,7 +16,7 @@ Report = Callable[[int, int | None], None]
 def progress(title: str, unit: str) -> Iterator[Report]:
     """A step that never reports shows nothing."""
     with ExitStack() as stack:
-        last_line = time.monotonic()
+        is_terminal, last_line = sys.stderr.isatty(), time.monotonic()
 
         @cache
         def bar() -> Callable[[str, int, int | None], None]:
@@ -33,7 +33,7 @@ def progress(title: str, unit: str) -> Iterator[Report]:
         def report(done: int, total: int | None) -> None:
             nonlocal last_line
             count = f"{done:,} {unit} so far" if total is None else f"{done:,} of {total:,} {unit}"
-            if sys.stderr.isatty():
+            if is_terminal:
                 bar()(f"{title}: {count}", done, total)
             elif time.monotonic() - last_line >= LOG_SECONDS:
                 last_line = time.monotonic()

@@ -34,7 +34,7 @@ class Workers:
             return
         if not sys.stderr.isatty():
             print(f"{title}...", file=sys.stderr, flush=True)
-        with progress(title, "tasks") as report:
+        with progress(title, "batches" if total is None else "tasks") as report:
             report(0, total)
             for done, result in enumerate(results, 1):
                 yield result
