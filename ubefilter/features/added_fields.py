@@ -17,6 +17,8 @@ def as_sent(fields: list[Field]) -> list[Field]:
     for at, (name, value) in enumerate(fields[:-1]):
         if name == b"received" and fields[at + 1][0] in _ADDED:
             added.update(range(at + 1, at + 1 + _count_added(value, fields[at + 1 : at + 4])))
+    if not added:
+        return fields
     # From stays, or a made-up hop could hide it.
     return [each for at, each in enumerate(fields) if at not in added or each[0] == b"from"]
 

@@ -1,7 +1,9 @@
 """What counts in a message: the parts that its sender wrote, as normalised text."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+
+from msgspec import Struct
 
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.features.text import normalised_prefix
@@ -27,6 +29,8 @@ MAX_VALUE_CHARS = 100
 MAX_ORIGIN_CHARS = 1000
 MAX_SUBJECT_CHARS = 200
 MAX_HIDDEN_CHARS = 500
+MAX_FULL_CHARS = 250_000
+"""Of visible text, and as many of hidden text."""
 MAX_LINKS = 100
 MAX_LINK_HOSTS = 20
 MAX_ATTACHMENTS = 10
@@ -38,12 +42,13 @@ _SIGNER = re.compile(rb";\s*+d\s*+=\s*+([\w.-]{1,255})")
 _HOST = re.compile(r"://(?:[^\s/@]{0,100}+@)?([\w.-]{1,100})")
 
 
-@dataclass(frozen=True, slots=True)
-class Content:
+class Content(Struct, frozen=True):
     subject: str
     text: str
     """What the reader sees of the body."""
     hidden: str
+    full_text: str
+    """All of the body. Hidden text counts too, so a mistake about what is shown loses nothing."""
     headers: list[tuple[str, str]]
     form_headers: list[tuple[str, str]]
     """Those of which only the form counts."""
@@ -58,7 +63,7 @@ class Content:
 
 
 def extract(message: Message, fields: list[Field], settings: FeatureSettings) -> Content:
-    text, hidden, links = _body(message, settings.text_chars)
+    text, hidden, full_text, links = _body(message, settings.text_chars)
     fields = [field for field in fields if field[0] in PRESENCE_COUNTS][:MAX_HEADERS]
     hosts = _HOST.findall(links.lower()) if "://" in links else []
     headers = _headers(message, fields, VALUE_COUNTS)
@@ -66,6 +71,7 @@ def extract(message: Message, fields: list[Field], settings: FeatureSettings) ->
         subject=_subject(message, settings),
         text=text,
         hidden=hidden,
+        full_text=full_text,
         headers=headers,
         form_headers=_headers(message, fields, FORM_COUNTS),
         header_names=[name.decode() for name, _ in fields],
@@ -113,28 +119,40 @@ def _origins(
     return origins
 
 
-def _body(message: Message, length: int) -> tuple[str, str, str]:
-    """The visible text, the hidden text, and text that holds the links."""
+def _body(message: Message, length: int) -> tuple[str, str, str, str]:
+    """The start of the visible text and of the hidden, all of both, and text with the links."""
+    shown = [page for page in message.pages if page.is_shown]
+    all_visible = _normalised([page.visible for page in shown], max(length, MAX_FULL_CHARS))
+    all_hidden = _normalised([page.hidden for page in message.pages], MAX_FULL_CHARS)
     text = hidden = ""
     links: list[str] = []
-    for page in message.pages:
-        if len(text) >= length or not page.is_shown:
+    for page, visible, invisible in zip(shown, all_visible, all_hidden, strict=False):
+        if len(text) >= length:
             break
-        # An mbox may have quoted these lines, and not every reader can undo that.
-        text = _extended(text, page.visible.replace(">From ", "From "), length)
-        hidden = _extended(hidden, page.hidden, MAX_HIDDEN_CHARS + 1)
+        text = _extended(text, visible, length)
+        hidden = _extended(hidden, invisible, MAX_HIDDEN_CHARS + 1)
         links += page.links[:MAX_LINKS]
     if len(text) < SCANT_CHARS:
-        for page in message.pages:
-            if not page.is_shown:
-                hidden = _extended(hidden, page.visible, MAX_HIDDEN_CHARS + 1)
-    return text[:length], hidden[:MAX_HIDDEN_CHARS], " ".join([*links, text[:length]])
+        for page in message.pages[len(shown) :]:
+            passed_over = normalised_prefix(page.visible, MAX_HIDDEN_CHARS + 1)
+            hidden = _extended(hidden, passed_over, MAX_HIDDEN_CHARS + 1)
+    full_text = " ".join([" ".join(filter(None, each)) for each in (all_visible, all_hidden)])
+    return text[:length], hidden[:MAX_HIDDEN_CHARS], full_text, " ".join([*links, text[:length]])
+
+
+def _normalised(texts: Iterable[str], room: int) -> list[str]:
+    """One piece for each text. Those for which no room is left are empty."""
+    pieces = []
+    for text in texts:
+        # An mbox may have quoted these lines, and not every reader can undo that.
+        piece = normalised_prefix(text.replace(">From ", "From "), room) if text and room > 0 else ""
+        pieces.append(piece)
+        room -= len(piece) + bool(piece)
+    return pieces
 
 
 def _extended(text: str, more: str, length: int) -> str:
-    if len(text) >= length or not more:
-        return text
-    return f"{text} {normalised_prefix(more, length)}".strip()
+    return f"{text} {more[:length]}".strip() if more and len(text) < length else text
 
 
 def _ending(file_name: str) -> str:

@@ -4,11 +4,9 @@ from collections import Counter
 from functools import cached_property
 
 from ubefilter.config.limits import Limits
-from ubefilter.features.added_fields import as_sent
 from ubefilter.features.content import extract
 from ubefilter.features.formats import NEWEST
-from ubefilter.features.passages import full_text
-from ubefilter.features.schema import Schema, Slots
+from ubefilter.features.schema import Schema, Slots, encode
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.features.terms import count_terms, statistics
 from ubefilter.features.tokenizers import TOKENS, Hashes
@@ -23,9 +21,7 @@ class Document:
     ) -> None:
         self.settings, self.schema = settings, schema
         self.message = parse_message(mail.raw, limits)
-        # Format 1 models learnt the fields that Sendmail adds, so they go on seeing them.
-        fields = self.message.fields if schema.version == 1 else as_sent(self.message.fields)
-        self.content = extract(self.message, fields, settings)
+        self.content = extract(self.message, schema.choose_fields(self.message.fields), settings)
 
     @cached_property
     def slots(self) -> Slots:
@@ -33,7 +29,7 @@ class Document:
 
     @cached_property
     def full_text(self) -> bytes:
-        return full_text(self.message, self.content, self.settings)
+        return encode(f"{self.content.subject}\n{self.content.full_text}".rstrip().lower())
 
     @cached_property
     def tokens(self) -> Hashes:

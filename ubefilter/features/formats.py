@@ -1,5 +1,6 @@
 """The schema of each model format. A released one never changes, since stored models need it."""
 
+from ubefilter.features.added_fields import as_sent
 from ubefilter.features.content import Content
 from ubefilter.features.schema import Schema, View
 from ubefilter.features.shape import shape
@@ -78,6 +79,10 @@ _FORMAT_2 = (
     _HIDDEN,
 )
 
-SCHEMAS = {1: Schema(1, _FORMAT_1, _sources_1), 2: Schema(2, _FORMAT_2, _sources_2)}
+SCHEMAS = {
+    # Format 1 models learnt the fields that Sendmail adds, so they go on seeing them.
+    1: Schema(1, _FORMAT_1, _sources_1, list),
+    2: Schema(2, _FORMAT_2, _sources_2, as_sent),
+}
 NEWEST = SCHEMAS[2]
 """The one that training uses."""

@@ -3,46 +3,46 @@
 The lengths here are part of model format 2.
 """
 
-from collections.abc import Iterable
+from typing import TypeVar
 
 import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
 
-from ubefilter.features.content import Content
-from ubefilter.features.schema import encode
-from ubefilter.features.settings import FeatureSettings
-from ubefilter.features.text import normalised_prefix
-from ubefilter.features.tokenizers import Offsets
-from ubefilter.message.mime import Message
+from ubefilter.features.schema import Schema, Slots, is_first
+from ubefilter.features.tokenizers import Hashes, with_pairs
 
 PASSAGE_TOKENS = 48
-MAX_CHARS = 250_000
-"""Of visible text, and as many of hidden text."""
+
+_Number = TypeVar("_Number", bound=np.generic)
 
 
-def full_text(message: Message, content: Content, settings: FeatureSettings) -> bytes:
-    """Hidden text counts too, so a mistake about what is shown loses nothing."""
-    pages = message.pages
-    visible = content.text
-    if len(visible) >= settings.text_chars - 1:
-        visible = _joined(page.visible for page in pages if page.is_shown)
-    hidden = _joined(page.hidden for page in pages)
-    return encode(f"{content.subject}\n{visible} {hidden}".rstrip().lower())
+class Passages(Struct, frozen=True):
+    """One row a passage."""
+
+    slots: Slots
+    """In order."""
+    is_first: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, tokens: Hashes, schema: Schema) -> "Passages":
+        slots = cut(word_slots(tokens, schema))
+        slots.sort()
+        return cls(slots, is_first(slots))
 
 
-def _joined(texts: Iterable[str]) -> str:
-    pieces, room = [], MAX_CHARS
-    for text in texts:
-        # An mbox may have quoted these lines, and not every reader can undo that.
-        if room > 0 and (piece := normalised_prefix(text.replace(">From ", "From "), room)):
-            pieces.append(piece)
-            room -= len(piece) + 1
-    return " ".join(pieces)
+def word_slots(tokens: Hashes, schema: Schema) -> Slots:
+    """Those of the tokens and their pairs, in the order of the text."""
+    return schema.place(schema.numbers["words"], with_pairs(tokens))
 
 
-def positions(tokens: int) -> Offsets:
-    """One row a passage: the positions of its tokens and pairs in the result of `with_pairs`."""
-    length = min(tokens, PASSAGE_TOKENS)
-    step, last = PASSAGE_TOKENS // 2, tokens - length
-    starts = np.arange(0, last + step, step)
-    starts[-1] = last
-    return 2 * starts[:, None] + np.arange(2 * length - 1)
+def cut(values: NDArray[_Number]) -> NDArray[_Number]:
+    """One row a passage, from a value for each token and pair. Each starts halfway down the last.
+
+    The last passage ends with the text, so that all have one length.
+    """
+    # With the pairs, half a passage has as many values as a whole one has tokens.
+    length, step = min(len(values), 2 * PASSAGE_TOKENS - 1), PASSAGE_TOKENS
+    shape, size = (-((length - len(values)) // step), length), values.itemsize
+    earlier = np.ndarray(shape, values.dtype, values, 0, (step * size, size))
+    return np.concatenate([earlier, values[None, len(values) - length :]])

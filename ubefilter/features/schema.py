@@ -5,23 +5,23 @@ drown the headers, and hidden text can't dilute what is visible.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from ubefilter.features.content import Content
 from ubefilter.features.tokenizers import Offsets, Tokenizer
+from ubefilter.message.headers import Field
 
 Slots = NDArray[np.uint32]
 Texts = dict[str, bytes]
 """The UTF-8 that the views are cut from, by the name of each source."""
 
 
-@dataclass(frozen=True, slots=True)
-class View:
+class View(Struct, frozen=True):
     name: str
     bits: int
     inputs: tuple[tuple[str, Tokenizer], ...]
@@ -39,15 +39,24 @@ class Schema:
     """What a model format freezes: its views, and the texts that they are cut from."""
 
     def __init__(
-        self, version: int, views: Sequence[View], sources: Callable[[Content], dict[str, str]]
+        self,
+        version: int,
+        views: Sequence[View],
+        sources: Callable[[Content], dict[str, str]],
+        choose_fields: Callable[[list[Field]], list[Field]],
     ) -> None:
         self.version, self.views, self._sources = version, tuple(views), sources
+        self.choose_fields = choose_fields
         self.bounds = np.array([0, *accumulate(1 << view.bits for view in views)], dtype=np.uint32)
         """View `n` has the slots from `bounds[n]` up to `bounds[n + 1]`."""
         self.width = int(self.bounds[-1])
         self.numbers = {view.name: number for number, view in enumerate(views)}
+        self._placings = [
+            (np.array(32 - view.bits, np.uint32), np.array(start))
+            for view, start in zip(views, self.bounds, strict=False)
+        ]
         self._inputs = [
-            (number, source, tokenizer)
+            (number, source, view.length, tokenizer)
             for number, view in enumerate(views)
             for source, tokenizer in view.inputs
         ]
@@ -57,26 +66,30 @@ class Schema:
 
     def place(self, view: int, hashes: Slots) -> Slots:
         """The view's slot for each hash."""
-        slots: Slots = hashes >> np.uint32(32 - self.views[view].bits)
-        slots += self.bounds[view]
+        shift, start = self._placings[view]
+        slots: Slots = hashes >> shift
+        slots += start
         return slots
 
     def slots(self, content: Content) -> Slots:
         """The slots that the message sets, each once, in order."""
-        slots = np.concatenate([slots for *_, slots in self._hashed(self.texts(content))])
+        texts = self.texts(content)
+        slots = np.concatenate(
+            [
+                self.place(view, tokenizer.hashes(texts[source][:length]))
+                for view, source, length, tokenizer in self._inputs
+                if source in texts
+            ]
+        )
         slots.sort()
         return slots.compress(is_first(slots))
 
     def locate(self, texts: Texts) -> Iterator[tuple[int, str, Slots, Offsets]]:
         """For explanations: a view's number, a source, its slots, and the byte of each."""
-        for view, source, tokenizer, slots in self._hashed(texts):
-            yield view, source, slots, tokenizer.offsets(texts[source][: self.views[view].length])
-
-    def _hashed(self, texts: Texts) -> Iterator[tuple[int, str, Tokenizer, Slots]]:
-        for view, source, tokenizer in self._inputs:
-            if source in texts:
-                hashes = tokenizer.hashes(texts[source][: self.views[view].length])
-                yield view, source, tokenizer, self.place(view, hashes)
+        for view, source, length, tokenizer in self._inputs:
+            if data := texts.get(source, b"")[:length]:
+                slots = self.place(view, tokenizer.hashes(data))
+                yield view, source, slots, tokenizer.offsets(data)
 
 
 def encode(text: str) -> bytes:

@@ -3,10 +3,11 @@
 import hashlib
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
+from string import ascii_letters
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 Hashes = NDArray[np.uint32]
@@ -16,21 +17,24 @@ TRAIT_COPIES = 12
 """A trait sets this many slots, to hold its own among the hundreds of n-grams beside it."""
 
 # Fibonacci hashing: the high bits of the product are well mixed.
-_GOLDEN_32, _GOLDEN_64 = np.uint32(0x9E3779B1), np.uint64(0x9E3779B97F4A7C15)
-_PAIR_FACTOR = np.uint32(0x85EBCA6B)
+# These are arrays, since numpy would turn a plain number into one at every use.
+_GOLDEN_32, _GOLDEN_64 = np.array(0x9E3779B1, np.uint32), np.array(0x9E3779B97F4A7C15, np.uint64)
+_PAIR_FACTOR, _PAIR_SHIFT = np.array(0x85EBCA6B, np.uint32), np.array(3, np.uint32)
+_SPACE = np.array(ord(" "), np.uint64)
+_U8, _U32, _U64, _BOOL = map(np.dtype, ("u1", "<u4", "<u8", "?"))
 _MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], dtype=np.uint64)
 # In UTF-8, a first byte from 0xE2 up starts a symbol or a CJK character: a word by itself.
 _IN_WORD = [chr(byte).isalnum() or byte >= 0x80 for byte in range(256)]
-_JOINS_NEXT = bytes(_IN_WORD)
-_JOINS_LAST = bytes(joins and byte < 0xE2 for byte, joins in enumerate(_IN_WORD))
+_ENDS_WORD = bytes(not joins for joins in _IN_WORD)
+_STARTS_WORD = bytes(not joins or byte >= 0xE2 for byte, joins in enumerate(_IN_WORD))
 
-_NO_DIGITS = re.sub(rb"\d", b"0", bytes(range(256)))
+_NO_DIGITS = bytes.maketrans(b"123456789", b"0" * 9)
 _FOLDED = _NO_DIGITS.lower()
-_CLASSES = re.sub(rb"[A-Z]", b"A", re.sub(rb"[a-z]", b"a", _NO_DIGITS[:128])) + b"x" * 128
+_LETTERS = bytes.maketrans(ascii_letters.encode(), b"a" * 26 + b"A" * 26)
+_CLASSES = _NO_DIGITS[:128].translate(_LETTERS) + b"x" * 128
 
 
-@dataclass(frozen=True, slots=True)
-class Tokenizer:
+class Tokenizer(Struct, frozen=True):
     hashes: Callable[[bytes], Hashes]
     offsets: Callable[[bytes], Offsets]
     """For explanations: the byte that each hash stands for."""
@@ -38,29 +42,29 @@ class Tokenizer:
 
 def _grams(data: bytes) -> Hashes:
     """The four bytes from each byte on, read in place as one number."""
-    grams: Hashes = np.ndarray(max(len(data) - 3, 0), "<u4", data, 0, (1,)).copy()
+    grams: Hashes = np.ndarray(max(len(data) - 3, 0), _U32, data, 0, (1,)).copy()
     grams *= _GOLDEN_32
     return grams
 
 
 def _skeleton(data: bytes) -> Hashes:
-    return _mix(np.ndarray(max(len(data) - 7, 0), "<u8", data.translate(_CLASSES), 0, (1,)).copy())
+    return _mix(np.ndarray(max(len(data) - 7, 0), _U64, data.translate(_CLASSES), 0, (1,)).copy())
 
 
 def _run_starts(data: bytes) -> Offsets:
     """Where each run of capitals, of small letters, of digits or of one mark starts."""
-    classes = np.frombuffer(b"\0" + data.translate(_CLASSES), np.uint8)
+    classes = np.frombuffer(b"\0" + data.translate(_CLASSES), _U8)
     starts: Offsets = (classes[1:] != classes[:-1]).nonzero()[0]
     return starts
 
 
 def _runs(data: bytes) -> Hashes:
-    return _skeleton(np.frombuffer(data, np.uint8)[_run_starts(data)].tobytes())
+    return _skeleton(np.frombuffer(data, _U8).take(_run_starts(data)).tobytes())
 
 
 def _mix(numbers: NDArray[np.uint64]) -> Hashes:
     numbers *= _GOLDEN_64
-    return numbers.view("<u4")[1::2]
+    return numbers.view(_U32)[1::2]
 
 
 def _second_bytes(size: int) -> Callable[[bytes], Offsets]:
@@ -69,41 +73,40 @@ def _second_bytes(size: int) -> Callable[[bytes], Offsets]:
 
 
 def _word_starts(data: bytes) -> Offsets:
-    """Where each word, space or punctuation mark starts; the opening space is passed over."""
-    joins_next = np.frombuffer(data.translate(_JOINS_NEXT), np.bool_)
-    joins_last = np.frombuffer(data.translate(_JOINS_LAST), np.bool_)
-    starts: Offsets = (~(joins_next[:-1] & joins_last[1:])).nonzero()[0] + 1
+    """Where each word, space or punctuation mark starts, counted from after the opening space."""
+    after_end = np.frombuffer(data.translate(_ENDS_WORD), _BOOL, len(data) - 1)
+    starts: Offsets = (after_end | np.frombuffer(data.translate(_STARTS_WORD), _BOOL, -1, 1)).nonzero()[0]
     return starts
 
 
-def _words_at(data: bytes, starts: Offsets) -> Hashes:
+def _words(data: bytes) -> NDArray[np.uint64]:
     """The first eight bytes of each word, which is also a rough stemmer for any language."""
-    ahead = np.ndarray(len(data), "<u8", data + bytes(8), 0, (1,))
-    words = ahead[starts[:-1]]
-    words &= _MASKS.take(starts[1:] - starts[:-1], mode="clip")
-    return _mix(words)
+    edges = _word_starts(data)
+    starts = edges[:-1]
+    words: NDArray[np.uint64] = np.ndarray(len(data), _U64, data + bytes(8), 1, (1,)).take(starts)
+    words &= _MASKS.take(edges[1:] - starts, mode="clip")
+    return words
 
 
-def _is_no_space(data: bytes, starts: Offsets) -> NDArray[np.bool_]:
-    found: NDArray[np.bool_] = np.frombuffer(data, np.uint8)[starts[:-1]] != ord(" ")
-    return found
-
-
+# A message's text is most often its full text too, and both are asked for in turn.
+@lru_cache(maxsize=2)
 def _tokens(data: bytes) -> Hashes:
-    starts = _word_starts(data)
-    return _words_at(data, starts)[_is_no_space(data, starts)]
+    words = _words(data)
+    return _mix(words.compress(words != _SPACE)).copy()
 
 
 def _token_starts(data: bytes) -> Offsets:
-    starts = _word_starts(data)
-    return starts[:-1][_is_no_space(data, starts)]
+    starts: Offsets = _word_starts(data)[:-1][_words(data) != _SPACE] + 1
+    return starts
 
 
 def with_pairs(tokens: Hashes) -> Hashes:
     """The tokens in order, and between each two of them a hash of that pair."""
-    both = np.empty(max(2 * len(tokens) - 1, 0), np.uint32)
-    both[::2] = tokens
-    both[1::2] = (tokens[:-1] * _PAIR_FACTOR ^ tokens[1:] >> 3) * _GOLDEN_32
+    pairs = tokens[:-1] * _PAIR_FACTOR
+    pairs ^= tokens[1:] >> _PAIR_SHIFT
+    pairs *= _GOLDEN_32
+    both = np.empty(len(tokens) + len(pairs), _U32)
+    both[::2], both[1::2] = tokens, pairs
     return both
 
 
@@ -113,7 +116,7 @@ def _copies(trait: bytes) -> bytes:
 
 
 def _traits(data: bytes) -> Hashes:
-    return np.frombuffer(b"".join(map(_copies, data.split())), "<u4")
+    return np.frombuffer(b"".join(map(_copies, data.split())), _U32)
 
 
 def _trait_starts(data: bytes) -> Offsets:
@@ -121,9 +124,7 @@ def _trait_starts(data: bytes) -> Offsets:
 
 
 GRAMS = Tokenizer(_grams, _second_bytes(4))
-WORDS = Tokenizer(
-    lambda data: _words_at(data, _word_starts(data)), lambda data: _word_starts(data)[:-1]
-)
+WORDS = Tokenizer(lambda data: _mix(_words(data)), lambda data: _word_starts(data)[:-1] + 1)
 TOKENS = Tokenizer(_tokens, _token_starts)
 """Words and punctuation marks, without the spaces."""
 TOKEN_PAIRS = Tokenizer(

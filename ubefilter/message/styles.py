@@ -83,25 +83,20 @@ class Style(NamedTuple):
 
 def parse_rule(css: str) -> tuple[Declarations, Style]:
     """The body of a style sheet's rule. The result is shared, so it must not be changed."""
-    return _parse_rule(css[: MAX_STYLE_CHARS + 1])
-
-
-@lru_cache(maxsize=1024)
-def _parse_rule(css: str) -> tuple[Declarations, Style]:
-    declarations = _declarations(css)
-    return declarations, _style_of(declarations)
+    return _parse(css[: MAX_STYLE_CHARS + 1])
 
 
 def parse_style(css: str, outer: Declarations | None = None) -> Style:
     """An element's `style` attribute, on top of what style sheets and old attributes say."""
     # Cut first, since the cache keeps its keys for as long as a daemon runs.
-    css = css[: MAX_STYLE_CHARS + 1]
-    return _parse_style(css, *outer.items()) if outer else _parse_style(css)
+    own, style = _parse(css[: MAX_STYLE_CHARS + 1])
+    return _judge(*(outer | own).items()) if outer else style
 
 
 @lru_cache(maxsize=2048)
-def _parse_style(css: str, *outer: tuple[str, str]) -> Style:
-    return _style_of(dict(outer) | _declarations(css))
+def _parse(css: str) -> tuple[Declarations, Style]:
+    declarations = _declarations(css)
+    return declarations, _judge(*declarations.items())
 
 
 def _declarations(css: str) -> Declarations:
@@ -116,8 +111,10 @@ def _declarations(css: str) -> Declarations:
     }
 
 
-def _style_of(declarations: Declarations) -> Style:
-    found = declarations
+# Most styles differ only in what has no bearing on visibility.
+@lru_cache(maxsize=1024)
+def _judge(*declarations: tuple[str, str]) -> Style:
+    found = dict(declarations)
     if "!" in "".join(found):
         found = found | {name[1:]: value for name, value in found.items() if name[0] == "!"}
     size, visibility = found.get("font-size"), found.get("visibility")

@@ -6,10 +6,9 @@ text can't change, and stands the most spam-like passage in for the body.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +17,14 @@ from numpy.typing import NDArray
 from ubefilter.features import passages
 from ubefilter.features.document import Document
 from ubefilter.features.formats import SCHEMAS
-from ubefilter.features.schema import Slots, is_first
-from ubefilter.features.tokenizers import TOKEN_PAIRS, Hashes, Offsets, with_pairs
-from ubefilter.model.attribution import Attribution
+from ubefilter.features.passages import Passages
+from ubefilter.features.schema import Slots
+from ubefilter.features.tokenizers import TOKEN_PAIRS, Hashes, Offsets
 from ubefilter.model.explanation import Explanation
-from ubefilter.model.hashed_weights import HashedWeights
+from ubefilter.model.hashed_weights import HashedWeights, JointWeights
 from ubefilter.model.scorer import Features, Scorer, require
+
+Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,21 +44,6 @@ class Guard:
 class Scores(NamedTuple):
     whole: float
     guarded: float
-
-
-class Passages(NamedTuple):
-    """One row a passage."""
-
-    slots: Slots
-    """In order."""
-    is_first: NDArray[np.bool_]
-
-    @classmethod
-    def of(cls, tokens: Hashes, schema: int) -> "Passages":
-        words = SCHEMAS[schema].numbers["words"]
-        slots = SCHEMAS[schema].place(words, with_pairs(tokens))[passages.positions(len(tokens))]
-        slots.sort()
-        return cls(slots, is_first(slots))
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,105 +75,134 @@ class GramScorer(Scorer):
     def _weights(self) -> HashedWeights:
         return HashedWeights(self.known, self.rows, self.unknown, self.schema)
 
-    def _layers(self) -> list[tuple["GramScorer", float]]:
-        return [(self, 1.0), *([(self.general, self.general_share)] if self.general else [])]
+    @cached_property
+    def _sum(self) -> "_LayerSum":
+        general = [(self.general, self.general_share)] if self.general else []
+        return _LayerSum([(self, 1.0), *general])
 
     def prepare(self) -> None:
-        for layer, _ in self._layers():
-            layer._weights.prepare()
+        self._sum.weights.prepare()
 
     def score(self, document: Features) -> float:
-        return max(self._scores(document))
+        return max(self._handicapped(document))
 
-    def _scores(self, document: Features) -> Scores:
-        found = Passages.of(document.tokens, self.schema) if self.guard else None
-        whole, guarded = 0.0, -self.guard.handicap if self.guard else 0.0
-        for layer, share in self._layers():
-            scores = layer.own_scores(document.slots, found)
-            whole, guarded = whole + share * scores.whole, guarded + share * scores.guarded
+    def scores(self, slots: Slots, tokens: Hashes) -> Scores:
+        """Without the handicap. With no guard, that score never wins."""
+        return self._sum.scores(slots, tokens)
+
+    def _handicapped(self, document: Features) -> Scores:
+        if self.guard is None:
+            return self._sum.scores(document.slots, None)
+        whole, guarded = self.scores(document.slots, document.tokens)
+        return Scores(whole, guarded - self.guard.handicap)
+
+    def explain(self, document: Document) -> Explanation:
+        whole, guarded = self._handicapped(document)
+        return self._sum.explain(document, is_guarded=guarded > whole)
+
+
+class _LayerSum:
+    """Scorers, each with its share. Their members stand side by side, and are worked out at once."""
+
+    def __init__(self, layers: Sequence[tuple[GramScorer, float]]) -> None:
+        self._layers, self._schema = layers, SCHEMAS[layers[0][0].schema]
+        self.weights = JointWeights([layer._weights for layer, _ in layers])
+        members = [layer._weights.members for layer, _ in layers]
+        self._layer_of = np.arange(len(layers)).repeat(members)
+        self._by_layer = np.eye(len(layers))[self._layer_of]
+        """One row a member, with a 1 in the column of its layer."""
+        self._first_members = self._by_layer.argmax(axis=0).tolist()
+        self._floors = np.hstack([layer.floors for layer, _ in layers])
+        self._passage_floors = np.maximum(self._floors[self._schema.numbers["words"]], 1e-9)
+        self._origins = [view.origin for view in self._schema.views]
+        self._has_guards = all(layer.guard for layer, _ in layers)
+
+    def scores(self, slots: Slots, tokens: Hashes | None) -> Scores:
+        views, votes, _ = self._votes(slots)
+        highest = None
+        if self._has_guards and tokens is not None:
+            highest = self._passage_votes(Passages.of(tokens, self._schema))[0].max(axis=0).tolist()
+        whole, guarded = 0.0, 0.0 if highest else -math.inf
+        for number, (layer, share) in enumerate(self._layers):
+            body = rest = 0.0
+            for view, vote in zip(views, votes[number], strict=True):
+                if self._origins[view] == "body":
+                    body += vote
+                elif self._counts(view, vote):
+                    rest += vote
+            whole += share * (layer.intercept + body + rest)
+            if highest and (guard := layer.guard):
+                passage = min(highest[self._first_members[number]], guard.passage_limit)
+                guarded += share * (guard.gain * rest + guard.passage * passage)
         return Scores(whole, guarded)
 
-    def own_scores(self, slots: Slots, found: Passages | None) -> Scores:
-        """Without the general scorer and the handicap. With no guard, that score never wins."""
-        views, guard = SCHEMAS[self.schema].views, self.guard
-        body = rest = 0.0
-        for view, vote, _ in self._votes(slots):
-            if views[view].origin == "body":
-                body += vote
-            else:
-                rest += vote
-        whole = self.intercept + body + rest
-        if guard is None or found is None:
-            return Scores(whole, -math.inf)
-        weights, lengths = self._passage_votes(found)
-        highest = min(float((weights / lengths).max()), guard.passage_limit)
-        return Scores(whole, guard.gain * rest + guard.passage * highest)
+    def _counts(self, view: int, vote: float) -> bool:
+        return vote > 0 or self._origins[view] != "hidden"
 
-    def _votes(self, slots: Slots) -> Iterator[tuple[int, float, list[float]]]:
-        """For each view that counts: its number, its part of the score, and its lengths."""
-        schema = SCHEMAS[self.schema]
-        edges = slots.searchsorted(schema.bounds).tolist()
-        views = [view for view in range(len(schema.views)) if edges[view] < edges[view + 1]]
-        rows = self._weights.look_up(slots)
-        totals = np.add.reduceat(rows, [edges[view] for view in views]).tolist()
-        for view, total in zip(views, totals, strict=True):
-            lengths = [math.sqrt(each) or 1.0 for each in map(add, total[1::2], self.floors[view])]
-            vote = sum(weight / length for weight, length in zip(total[::2], lengths, strict=True))
-            if vote > 0 or schema.views[view].origin != "hidden":
-                yield view, vote, lengths
+    def _votes(self, slots: Slots) -> tuple[list[int], list[list[float]], Floats]:
+        """The views that have slots, each layer's votes for them, and their members' lengths."""
+        edges = slots.searchsorted(self._schema.bounds).tolist()
+        views = [view for view in range(len(self._origins)) if edges[view] < edges[view + 1]]
+        totals = np.add.reduceat(self.weights.look_up(slots), [edges[view] for view in views])
+        lengths = np.sqrt(totals[:, 1::2] + self._floors.take(views, axis=0))
+        lengths[lengths == 0] = 1
+        return views, (totals[:, ::2] / lengths).dot(self._by_layer).T.tolist(), lengths
 
-    def _passage_votes(self, found: Passages) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """For each passage, the sum of its weights, and its length.
+    def _passage_votes(self, found: Passages) -> tuple[Floats, Floats]:
+        """For each passage and member, its vote and its length.
 
         A repeat adds to the length alone, or a row of dashes would weigh as much as a paragraph.
         """
-        rows = self._weights.look_up(found.slots)
-        weights, squares = (rows[..., 0] * found.is_first).sum(axis=1), rows[..., 1].sum(axis=1)
-        floor = self.floors[SCHEMAS[self.schema].numbers["words"]][0]
-        return weights, np.sqrt(squares + max(floor, 1e-9))
+        counted = np.empty((len(found.slots), 2, found.slots.shape[1]), np.float32)
+        counted[:, 0], counted[:, 1] = found.is_first, 1
+        sums = counted @ self.weights.look_up(found.slots)
+        lengths = np.sqrt(sums[:, 1, 1::2] + self._passage_floors)
+        return sums[:, 0, ::2] / lengths, lengths
 
-    def explain(self, document: Document) -> Explanation:
+    def explain(self, document: Document, is_guarded: bool) -> Explanation:
         """Hashes mean nothing to a reader, so hand each weight back to the text it came from."""
-        whole, guarded = self._scores(document)
-        attribution = Attribution(document.schema.texts(document.content), document.full_text)
-        for layer, share in self._layers():
-            guard = layer.guard if guarded > whole else None
-            layer._attribute_views(document, attribution, share, guard)
-            if guard is not None:
-                layer._attribute_passage(document, attribution, share, guard)
-        return attribution.explanation()
+        from ubefilter.model.attribution import Attribution
 
-    def _attribute_views(
-        self, document: Document, attribution: Attribution, share: float, guard: Guard | None
-    ) -> None:
-        schema = document.schema
-        located = list(schema.locate(attribution.texts))
+        attribution = Attribution(self._schema.texts(document.content), document.full_text)
+        located = list(self._schema.locate(attribution.texts))
         # Two sources of one view may set the same slot, and it counts once.
         everything = np.sort(np.concatenate([slots for _, _, slots, _ in located]))
-        lengths = {view: np.array(each) for view, _, each in self._votes(document.slots)}
-        factor = share * (guard.gain if guard else 1)
+        factors = self._view_factors(document.slots, is_guarded)
         for view, source, slots, at in located:
-            if view in lengths and not (guard and schema.views[view].origin == "body"):
-                weights = (self._weights.look_up(slots)[:, ::2] / lengths[view]).sum(axis=1)
-                attribution.add(source, at, factor * weights / _repeats(slots, everything))
+            if view in factors and factors[view].any():
+                weights = self.weights.look_up(slots)[:, ::2] @ factors[view]
+                attribution.add(source, at, weights / _repeats(slots, everything))
+        if is_guarded:
+            for at, weights in self._passage_weights(document):
+                attribution.add_passage(at, weights)
+        return attribution.explanation()
 
-    def _attribute_passage(
-        self, document: Document, attribution: Attribution, share: float, guard: Guard
-    ) -> None:
-        schema, found = document.schema, Passages.of(document.tokens, self.schema)
-        sums, lengths = self._passage_votes(found)
-        best = int((sums / lengths).argmax())
-        vote = float(sums[best] / lengths[best])
-        factor = (
-            share
-            * guard.passage
-            * (guard.passage_limit / vote if vote > guard.passage_limit else 1)
-        )
-        chosen = passages.positions(len(document.tokens))[best]
-        slots = schema.place(schema.numbers["words"], with_pairs(document.tokens)[chosen])
-        weights = self._weights.look_up(slots)[:, 0] / _repeats(slots, found.slots[best])
-        at = TOKEN_PAIRS.offsets(document.full_text)[chosen]
-        attribution.add_passage(at, factor * weights / lengths[best])
+    def _view_factors(self, slots: Slots, is_guarded: bool) -> dict[int, Floats]:
+        """For each view, what each member's weights are multiplied by in the score."""
+        views, votes, lengths = self._votes(slots)
+        factors = np.zeros((len(views), len(self._layers)))
+        for number, (layer, share) in enumerate(self._layers):
+            gain = layer.guard.gain if is_guarded and layer.guard else 1
+            for row, (view, vote) in enumerate(zip(views, votes[number], strict=True)):
+                if self._counts(view, vote) and not (is_guarded and self._origins[view] == "body"):
+                    factors[row, number] = share * gain
+        return dict(zip(views, factors[:, self._layer_of] / lengths, strict=True))
+
+    def _passage_weights(self, document: Document) -> Iterator[tuple[Offsets, Floats]]:
+        """For each layer, the bytes of its highest passage and what each adds to the score."""
+        found = Passages.of(document.tokens, self._schema)
+        votes, lengths = self._passage_votes(found)
+        in_text_order = passages.cut(passages.word_slots(document.tokens, self._schema))
+        offsets = passages.cut(TOKEN_PAIRS.offsets(document.full_text))
+        for (layer, share), member in zip(self._layers, self._first_members, strict=True):
+            assert layer.guard is not None
+            best, limit = int(votes[:, member].argmax()), layer.guard.passage_limit
+            factor = share * layer.guard.passage / lengths[best, member]
+            if votes[best, member] > limit:
+                factor *= limit / votes[best, member]
+            slots = in_text_order[best]
+            weights = self.weights.look_up(slots)[:, 2 * member]
+            yield offsets[best], factor * weights / _repeats(slots, found.slots[best])
 
 
 def _repeats(slots: Slots, in_order: Slots) -> Offsets:

@@ -1,9 +1,10 @@
 """A table with a row of weights for each slot of the hashed vector."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from ubefilter.features.formats import SCHEMAS
@@ -11,8 +12,7 @@ from ubefilter.features.schema import Slots
 from ubefilter.model.scorer import require
 
 
-@dataclass(frozen=True, eq=False)
-class HashedWeights:
+class HashedWeights(Struct, dict=True, eq=False):
     """A row holds a weight and a squared scale for each linear classifier, or member, in turn."""
 
     known: NDArray[np.uint8]
@@ -33,18 +33,12 @@ class HashedWeights:
     def members(self) -> int:
         return int(self.rows.shape[1]) // 2
 
-    def prepare(self) -> None:
-        _ = self._table
-
-    @cached_property
-    def _table(self) -> NDArray[np.float32]:
-        schema = SCHEMAS[self.schema]
-        table = np.zeros((schema.width, 2 * self.members), np.float32)
-        # The pages of a view that has no weights are never written, so they take no memory.
+    def fill(self, table: NDArray[np.float32]) -> None:
+        """Write every slot's row into a table of zeros."""
+        bounds = SCHEMAS[self.schema].bounds
         for view in np.flatnonzero(self.unknown.any(axis=1)):
-            table[schema.bounds[view] : schema.bounds[view + 1]] = self.unknown[view]
+            table[bounds[view] : bounds[view + 1]] = self.unknown[view]
         table[np.unpackbits(self.known).view(np.bool_)] = self.rows
-        return table
 
     @cached_property
     def _rows_before(self) -> NDArray[np.int32]:
@@ -52,9 +46,6 @@ class HashedWeights:
         return np.asarray(counts.cumsum(dtype=np.int32) - counts)
 
     def look_up(self, slots: Slots) -> NDArray[np.float32]:
-        """From the full table once it is prepared; building that takes longer than one message."""
-        if "_table" in vars(self):
-            return self._table.take(slots, axis=0)
         byte = slots >> 3
         bits_so_far = self.known[byte] >> (7 - (slots & 7))
         is_known = (bits_so_far & 1) == 1
@@ -62,3 +53,26 @@ class HashedWeights:
         rows = self.unknown[SCHEMAS[self.schema].bounds.searchsorted(slots, side="right") - 1]
         rows[is_known] = self.rows[own[is_known]]
         return rows.astype(np.float32)
+
+
+class JointWeights:
+    """The rows of several tables side by side, so that a slot costs one visit to memory."""
+
+    def __init__(self, parts: Sequence[HashedWeights]) -> None:
+        self._parts = parts
+        self._table: NDArray[np.float32] | None = None
+
+    def prepare(self) -> None:
+        """Build the full table, which takes longer than judging a few messages without it."""
+        if self._table is None:
+            widths = [2 * part.members for part in self._parts]
+            table = np.zeros((SCHEMAS[self._parts[0].schema].width, sum(widths)), np.float32)
+            columns = np.split(table, np.cumsum(widths), axis=1)
+            for part, own in zip(self._parts, columns, strict=False):
+                part.fill(own)
+            self._table = table
+
+    def look_up(self, slots: Slots) -> NDArray[np.float32]:
+        if self._table is not None:
+            return self._table.take(slots, axis=0)
+        return np.concatenate([part.look_up(slots) for part in self._parts], axis=-1)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ubefilter.features.formats import NEWEST
 from ubefilter.learners.base import Floats, Indices
 from ubefilter.model.file import load_model
-from ubefilter.model.gram_scorer import GramScorer, Passages
+from ubefilter.model.gram_scorer import GramScorer
 from ubefilter.model.locate import starter_path
 from ubefilter.trainer.corpus import Vectors
 
@@ -67,9 +67,9 @@ def score_rows(scorer: GramScorer, vectors: Vectors, rows: Indices) -> Floats:
     columns, starts = np.asarray(vectors.slots.indices), np.asarray(vectors.slots.indptr)
     tokens = np.asarray(vectors.tokens)
     scores = [
-        scorer.own_scores(
+        scorer.scores(
             columns[starts[row] : starts[row + 1]].astype(np.uint32),
-            Passages.of(tokens[slice(*vectors.token_spans[row])], scorer.schema),
+            tokens[slice(*vectors.token_spans[row])],
         )
         for row in rows
     ]
