@@ -35,8 +35,8 @@ def _attribute(but: str = "") -> str:
 
 
 @cache
-def _compile(pattern: str) -> re.Pattern[bytes]:
-    return re.compile(pattern.encode(), re.VERBOSE)
+def _compile(pattern: str, flags: int = re.VERBOSE) -> re.Pattern[bytes]:
+    return re.compile(pattern.encode(), flags)
 
 
 _END = r"[\t\n\f\r /]*+(?:>|\Z)"
@@ -46,13 +46,9 @@ _FEW_ATTRIBUTES = _compile(rf"[a-zA-Z]*+{_attribute()}{{0,12}}{_END}")
 _ODD_TAG = rf"""<(?!/[a-z]++>|(?!html|body)[a-z1-6]++(?:[ ][a-z-]++="[^"<]*+"){{0,30}}+>)
         (?=/?[a-zA-Z])(?:(?=(?i:html|body))
         |(?!/?[^\t\n\f\r /><]++{_attribute("<")}{{0,30}}{_END}))/?"""
-_FORMATTING = re.sub(
-    r"(?<!\\)[a-z]",
-    lambda letter: f"[{letter[0]}{letter[0].upper()}]",
-    r"(?:a|b(?:ig)?|code|em|font|i|nobr|s(?:mall|trike|trong)?|tt|u)(?=[\s/>])",
-)
-_OPENS_FORMATTING = _compile(f"<(?={_FORMATTING})")
-_CLOSES_FORMATTING = _compile(f"</(?={_FORMATTING})")
+_FORMATTING = r"(?:a|b(?:ig)?|code|em|font|i|nobr|s(?:mall|trike|trong)?|tt|u)(?=[\s/>])"
+_OPENS_FORMATTING = _compile(f"<(?={_FORMATTING})", re.IGNORECASE)
+_CLOSES_FORMATTING = _compile(f"</(?={_FORMATTING})", re.IGNORECASE)
 _ANY_TAG = re.compile(b"<")
 
 BLOCK_TAG = _compile(
@@ -94,7 +90,7 @@ def _end_of_tags(html: bytes, allowance: Allowance) -> int:
     end = len(html)
     if end > allowance.size:
         end = max(html.rfind(b"<", 0, allowance.size), 0)
-    if end > allowance.tags and html.count(b"<", 0, end) > allowance.tags:
+    if html.count(b"<", 0, end) > allowance.tags:
         end = next(islice(_ANY_TAG.finditer(html), allowance.tags, None)).start()
     return end
 
