@@ -1,4 +1,7 @@
-"""Each daemon's memory over a long run of real mail. Exits with 1 if it is not flat."""
+"""A million real messages across the daemons, under every fault. Exits with 1 on a failure.
+
+None may be lost, altered, misjudged or wrongly refused, and memory must stay flat.
+"""
 
 # The harness in tests/support has no types.
 # mypy: allow-untyped-calls
@@ -6,132 +9,118 @@
 import argparse
 import random
 import sys
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import partial
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.corpora import find_corpus
-from benchmarks.processes import memory_mib, tree
-from benchmarks.smtp_load import sink
-from benchmarks.tables import progress, table, yes_no
-from tests.support.daemon import Daemon
-from tests.support.milter import running_milter
-from tests.support.private_server import wait_until
-from tests.support.proxy import Proxy
-from tests.support.smtp import Client, on_the_wire
-from tests.support.spamd import Spamd
-from ubefilter.config.address import Address
-from ubefilter.policy.envelope import Envelope
-from ubefilter.servers.milter_client import MilterSession
+from benchmarks.bench import Bench
+from benchmarks.sites import Site, published_site
+from benchmarks.tables import progress, remark, table, yes_no
+from tests.support.trials.audit import Audit
+from tests.support.trials.endurance import MIN_MESSAGES, Result, run_trial
+from tests.support.trials.front_ends import FRONT_ENDS
+from ubefilter.errors import UbefilterError
+from ubefilter.model.locate import starter_path
 
-CONNECTIONS = 4
-SAMPLES = 5
-RELOADS = 10
-SESSION_MESSAGES = 4
+DISTINCT_MESSAGES = 400
 MAX_GROWTH_MIB = 3
-"""Over the first sample: 40 bytes a message over the full run."""
+"""From the peak of the first third of a process's samples to the peak of the rest."""
 MAX_WORKER_MIB = 100
-DAEMONS = ("milter", "proxy", "spamd")
-PROCESSES = ("worker", "scoring process", "supervisor")
-
-Mail = list[tuple[int, bytes]]
-"""The messages of one session, each with its number."""
+PROGRESS_SECONDS = 60
 
 
-def _addresses(number: int) -> tuple[str, tuple[str]]:
-    """New ones for each message, so that a cache without a bound would show."""
-    return f"sender{number}@{number}.example.net", (f"user{number}@example.org",)
+def _trial(kind: str, models: list[Path], messages: list[bytes], count: int, seed: int) -> Result:
+    shown = time.monotonic()
+
+    def report(result: Result) -> None:
+        nonlocal shown
+        if result.audit and time.monotonic() - shown > PROGRESS_SECONDS:
+            shown = time.monotonic()
+            done = result.audit.accepted + result.audit.rejected_as_spam
+            sizes = [f"{name} {mib[-1]:.1f} MiB" for name, mib in result.memory.items() if mib]
+            failures = "; ".join(result.failures + result.audit.failures) or "no failure"
+            progress(f"{kind}: {done:,} of {count:,}; {', '.join(sizes)}; {failures}")
+
+    result: Result = run_trial(kind, models, messages, count, seed, report)
+    progress(f"{kind}: finished with {'; '.join(result.failures) or 'no mail harmed'}")
+    return result
 
 
-def _through_milter(address: Address, mail: Mail) -> None:
-    with MilterSession(address, "192.0.2.1") as session:
-        for number, raw in mail:
-            session.begin(Envelope(None, *_addresses(number), queue_id=f"{number:X}"))
-            session.finish(raw)
+def _memory_rows(kind: str, result: Result) -> list[list[str]]:
+    """Adds to the result's failures."""
+    rows = []
+    for process, sizes in result.memory.items():
+        third = len(sizes) // 3
+        early, late = max(sizes[:third]), max(sizes[third:])
+        is_flat = late - early <= MAX_GROWTH_MIB
+        if not is_flat or (process != "supervisor" and max(sizes) > MAX_WORKER_MIB):
+            result.failures.append(f"the {process} went from {early:.1f} to {late:.1f} MiB")
+        cells = (f"{size:.1f}" for size in (early, late, sizes[-1]))
+        rows.append([f"{kind} {process}", *cells, yes_no(is_flat)])
+    return rows
 
 
-def _through_proxy(port: int, wires: dict[bytes, bytes], mail: Mail) -> None:
-    with Client(port) as client:
-        for number, raw in mail:
-            client.begin(*_addresses(number))
-            client.socket.sendall(b"X-Number: %d\r\n" % number + wires[raw])
-            client.reply()
+def _show(results: dict[str, Result]) -> None:
+    rows = [[kind, *each.audit.cells] for kind, each in results.items() if each.audit]
+    table("Messages", ["Daemon", *Audit.COLUMNS], rows)
+    for title, counts in (
+        ("Faults", [each.strikes for each in results.values()]),
+        ("Copies that arrived, by model and by standing", [e.seen for e in results.values()]),
+    ):
+        names = sorted(set().union(*counts))
+        table(title, ["", *results], [[n, *(f"{each[n]:,}" for each in counts)] for n in names])
+    columns = ["Process", "Peak of the first third", "Peak of the rest", "At the end", "Flat"]
+    table("RSS in MiB", columns, [r for each in results.items() for r in _memory_rows(*each)])
 
 
-def _through_spamd(spamd: Spamd, mail: Mail) -> None:
-    for number, raw in mail:
-        spamd.ask("PROCESS", b"X-Number: %d\n" % number + raw, f"User: {_addresses(number)[1][0]}")
-
-
-@contextmanager
-def _running(
-    kind: str, model: Path | None, corpus: list[bytes]
-) -> Iterator[tuple[Daemon, Callable[[Mail], None]]]:
-    if kind == "milter":
-        with running_milter(model) as milter:
-            yield milter, partial(_through_milter, milter.address)
-    elif kind == "spamd":
-        with Spamd(model) as spamd:
-            yield spamd, partial(_through_spamd, spamd)
-    else:
-        wires = {raw: on_the_wire(raw) for raw in corpus}
-        with sink() as port, Proxy(model, f"smtp://127.0.0.1:{port}") as proxy:
-            yield proxy, partial(_through_proxy, proxy.port, wires)
-
-
-def _measure(kind: str, model: Path | None, corpus: list[bytes], step: int) -> list[list[float]]:
-    """The RSS of each of `PROCESSES` after each `step` messages, then after reloads."""
-    chance = random.Random(0)
-
-    def sample(first: int, count: int) -> list[float]:
-        progress(f"{kind}: {first:,} messages")
-        mail = list(enumerate(chance.choices(corpus, k=count), first))
-        sessions = [mail[at : at + SESSION_MESSAGES] for at in range(0, count, SESSION_MESSAGES)]
-        with ThreadPoolExecutor(CONNECTIONS) as pool:
-            list(pool.map(deliver, sessions))
-        log = daemon.log()
-        if " died: " in log or log.count(" reason=content ") != first + count:
-            sys.exit(f"error: the {kind} lost its worker or did not score every message.")
-        (worker,) = daemon.workers()
-        scorer = max(memory_mib([pid])[0] for pid in tree(worker)[1:])
-        return [memory_mib([worker])[0], scorer, memory_mib([daemon.pid])[0]]
-
-    with _running(kind, model, corpus) as (daemon, deliver):
-        samples = [sample(first, step) for first in range(0, SAMPLES * step, step)]
-        if not all(daemon.reload() for _ in range(RELOADS)):
-            sys.exit(f"error: the {kind} failed to reload.")
-        wait_until(lambda: len(daemon.workers()) == 1, "the old workers to leave")
-        return [*samples, sample(SAMPLES * step, min(step, len(corpus)))]
+def _site_model(site: Site, folder: Path) -> Path:
+    recipe = folder / "recipe.toml"
+    recipe.write_text('families = ["ngram"]\n')
+    return Bench(folder, [site.name], (), recipe=recipe).model(site).path
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.endurance", description=__doc__)
     add = parser.add_argument
-    add("--daemon", choices=DAEMONS, help="default: each")
-    add("--model", type=Path, help="default: the starter")
-    add("--messages", type=int, default=100_000, metavar="N", help="for each (%(default)s)")
+    add("--daemon", choices=FRONT_ENDS, help="default: all three, side by side")
+    add("--model", type=Path, help="takes turns with the starter (default: train one)")
+    add("--messages", type=int, default=1_000_000, metavar="N", help="in all (%(default)s)")
+    add("--seed", type=int, default=0, help="for the choice of mail and the order of the faults")
     args = parser.parse_args()
-    if args.messages < SAMPLES:
-        parser.error(f"--messages must be at least {SAMPLES}")
+    kinds = [args.daemon] if args.daemon else list(FRONT_ENDS)
+    if args.messages < MIN_MESSAGES * len(kinds):
+        parser.error(f"--messages must be at least {MIN_MESSAGES} for each daemon")
+    counts = [len(range(n, args.messages, len(kinds))) for n in range(len(kinds))]
     try:
-        paths = sorted((find_corpus("spamassassin") / "test").rglob("*.eml"))
-    except FileNotFoundError as error:
+        with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(len(kinds)) as pool:
+            site = published_site("spamassassin")
+            paths = random.Random(args.seed).sample(site.test.paths, DISTINCT_MESSAGES)
+            messages = [path.read_bytes() for path in paths]
+            models = [args.model or _site_model(site, Path(folder)), starter_path()]
+            start = time.monotonic()
+            running = {
+                kind: pool.submit(_trial, kind, models, messages, count, args.seed)
+                for kind, count in zip(kinds, counts, strict=True)
+            }
+            results: dict[str, Result] = {}
+            for kind, each in running.items():
+                if error := each.exception():
+                    results[kind] = Result(memory={}, failures=[f"it stopped with {error!r}"])
+                else:
+                    results[kind] = each.result()
+    except (UbefilterError, OSError) as error:
         sys.exit(f"error: {error}")
-    corpus = [path.read_bytes() for path in paths]
-    corpus = [raw.partition(b"\n")[2] if raw.startswith(b"From ") else raw for raw in corpus]
-    step, rows, failed = args.messages // SAMPLES, [], False
-    for kind in [args.daemon] if args.daemon else DAEMONS:
-        series = zip(*_measure(kind, args.model, corpus, step), strict=True)
-        for process, sizes in zip(PROCESSES, series, strict=True):
-            flat = max(sizes) - sizes[0] <= MAX_GROWTH_MIB
-            failed |= not flat or (process != "supervisor" and max(sizes) > MAX_WORKER_MIB)
-            rows.append([f"{kind} {process}", *(f"{size:.1f}" for size in sizes), yes_no(flat)])
-    counts = [f"{step * n:,}" for n in range(1, SAMPLES + 1)]
-    columns = ["Process", *counts, f"{RELOADS} reloads later", "Flat"]
-    table("RSS in MiB after so many messages", columns, rows)
-    return int(failed)
+    _show(results)
+    cpu_ms = 1000 * sum(each.cpu_seconds for each in results.values()) / args.messages
+    remark(
+        f"{args.messages:,} messages of {sum(map(len, messages)) / len(messages) / 1000:.1f} kB on "
+        f"average took {(time.monotonic() - start) / 60:.1f} minutes. The trial's own part was "
+        f"{cpu_ms:.2f} CPU ms a message."
+    )
+    failures = [f"The {kind} failed: {text}" for kind, r in results.items() for text in r.failures]
+    remark("\n".join(failures) or "Passed.")
+    return int(bool(failures))
 
 
 if __name__ == "__main__":

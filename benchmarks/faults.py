@@ -16,8 +16,9 @@ import pytest
 
 from benchmarks.tables import progress, remark, table
 from tests.support.cli import json_lines
-from tests.support.fault_trial import run_trial
 from tests.support.mail import ham, spam, write_folder
+from tests.support.trials.audit import Audit
+from tests.support.trials.mail_servers import run_trial
 
 FAULTS = {
     "reload": 50,
@@ -27,17 +28,6 @@ FAULTS = {
     "stall_downstream": 10,
     "corrupt_model": 10,
 }
-COLUMNS = (
-    "Daemon",
-    "Got 250",
-    "Rejected as spam",
-    "Tries deferred",
-    "Duplicates",
-    "Lost",
-    "Damaged",
-    "Unfiltered",
-    "Wrongly refused",
-)
 
 
 def _rejecting_model(folder: Path) -> Path:
@@ -63,16 +53,13 @@ def main() -> int:
         for kind in ("milter", "proxy", "spamd"):
             progress(f"Sending through the {kind}")
             try:
-                found, deferrals = run_trial(kind, model, args.messages, FAULTS, args.seed)
+                found = run_trial(kind, model, args.messages, FAULTS, args.seed)
             except pytest.skip.Exception as reason:
                 sys.exit(f"error: {reason}")
-            wrong = (found.lost, found.damaged, found.unfiltered, found.wrongly_refused)
-            counts = (found.accepted, found.rejected_as_spam, deferrals, found.duplicates)
-            rows.append([kind, *(f"{count:,}" for count in (*counts, *map(len, wrong)))])
-            if not found.passed:
-                failures.append(f"The {kind} failed: {found}")
+            rows.append([kind, *found.cells])
+            failures += [f"The {kind} failed: {text}" for text in found.failures]
     faults = ", ".join(f"{name} {count}" for name, count in FAULTS.items())
-    table(f"{args.messages:,} messages; {faults}", COLUMNS, rows)
+    table(f"{args.messages:,} messages; {faults}", ["Daemon", *Audit.COLUMNS], rows)
     for failure in failures:
         remark(failure)
     return int(bool(failures))

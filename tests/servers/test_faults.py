@@ -1,9 +1,12 @@
-"""The short form of `python -m benchmarks.faults`."""
+"""The short forms of `python -m benchmarks.faults` and `python -m benchmarks.endurance`."""
+
+from types import SimpleNamespace
 
 import pytest
 
-from tests.support.fault_trial import audit, run_trial
-from tests.support.sink import Delivery
+from tests.support.mail import ham, spam
+from tests.support.trials import endurance, mail_servers
+from tests.support.trials.audit import Ledger
 
 FAULTS = {
     "reload": 4,
@@ -15,20 +18,37 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize(("kind", "count"), [("proxy", 300), ("milter", 300), ("spamd", 200)])
-def test_no_mail_is_lost_damaged_or_wrongly_refused_while_things_break(
-    rejecting_model, kind, count
-):
-    found, deferrals = run_trial(kind, rejecting_model, count, FAULTS)
-    assert found.passed, found
-    assert found.accepted and found.rejected_as_spam and deferrals
+@pytest.mark.parametrize(("kind", "count"), [("milter", 300), ("spamd", 200)])
+def test_no_mail_is_harmed_behind_a_real_server_while_things_break(rejecting_model, kind, count):
+    found = mail_servers.run_trial(kind, rejecting_model, count, FAULTS)
+    assert not found.failures
+    assert found.accepted and found.rejected_as_spam and found.deferrals
+
+
+@pytest.mark.parametrize("kind", ["milter", "proxy", "spamd"])
+def test_no_mail_is_harmed_by_kills_promotions_or_dns_faults(small_model, rejecting_model, kind):
+    messages = [spam(number) if number % 5 == 3 else ham(number) for number in range(40)]
+    result = endurance.run_trial(kind, [small_model, rejecting_model], messages, 400)
+    assert not result.failures
+    assert result.audit.accepted and result.audit.rejected_as_spam
 
 
 def test_the_audit_notices_each_kind_of_failure():
-    message = b"Subject: a\r\n\r\nbody\r\n"
-    stamped = b"X-Spam-Status: No, tests=content model=1\r\n" + message
-    arrived = [(0, stamped), (0, stamped), (2, stamped[:-3]), (3, message)]
-    deliveries = [Delivery(f"FROM:<{n}@example.net>", (), data, "", False) for n, data in arrived]
-    found = audit([message] * 5, ["250"] * 4 + ["550 5.7.1"], deliveries, lambda _: False)
-    assert (found.lost, found.damaged, found.unfiltered) == ([1], [2], [3])
-    assert (found.wrongly_refused, found.duplicates, found.passed) == ([4], 1, False)
+    message, verdict = b"Received: by a\r\nSubject: a\r\n\r\nbody\r\n", "X-Spam-Status: No"
+    stamped = f"Received: by b\r\n{verdict}\r\n".encode() + message
+    mail = SimpleNamespace(
+        message=lambda number: message,
+        is_rejected=lambda number: number == 7,
+        is_right=lambda number, fields: fields == [verdict],
+    )
+    ledger = Ledger(mail, 8)
+    copies = [(0, stamped), (0, stamped), (2, stamped[:-3]), (3, message)]
+    copies += [(4, stamped.replace(b"Received: by a\r\n", b"")), (5, b"To: b\r\n" + stamped)]
+    for number, copy in copies:
+        ledger.arrived(number, copy)
+    for number, reply in [(0, "451"), *enumerate(["250"] * 6 + ["550 5.7.1"] * 2)]:
+        ledger.answered(number, reply)
+    found = ledger.audit()
+    assert (found.lost, found.damaged, found.misjudged) == ([1], [2, 4, 5], [3])
+    assert (found.wrongly_refused, found.duplicates, found.deferrals) == ([6], 1, 1)
+    assert (found.accepted, found.rejected_as_spam, len(found.failures)) == (6, 1, 4)

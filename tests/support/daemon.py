@@ -21,6 +21,7 @@ class Daemon:
         self.config = folder / "ubefilter.toml"
         self.config.write_text(config, encoding="utf-8")
         self._log = folder / "log"
+        self._log_start = 0
         self._env = {**os.environ, **(env or {})}
         self._argv = [sys.executable, "-m", "ubefilter", command, "--config", self.config, *args]
         if memory_cap:
@@ -53,7 +54,15 @@ class Daemon:
         return self.process.pid
 
     def log(self):
-        return self._log.read_text(encoding="utf-8")
+        with self._log.open("rb") as log:
+            log.seek(self._log_start)
+            return log.read().decode()
+
+    def take_log(self):
+        """The log so far, which `log` then leaves out: a long run's is too large to read often."""
+        text = self.log()
+        self._log_start += len(text.encode())
+        return text
 
     def wait_for_log(self, text, count=1):
         def logged():

@@ -4,6 +4,7 @@ import socket
 import socketserver
 import threading
 import time
+from functools import lru_cache
 
 import dns.flags
 import dns.message
@@ -16,10 +17,7 @@ from dns.rdtypes.ANY.TXT import TXT
 
 SILENT = "silent"
 FAILING = "failing"
-
-
-class _Udp(socketserver.ThreadingUDPServer):
-    daemon_threads = True
+GARBLED = "garbled"
 
 
 class _Tcp(socketserver.ThreadingTCPServer):
@@ -27,7 +25,7 @@ class _Tcp(socketserver.ThreadingTCPServer):
 
 
 class DnsServer:
-    """`records` maps (name, type) to a list of values, or to SILENT or FAILING.
+    """`records` maps (name, type) to a list of values, or to SILENT, FAILING or GARBLED.
 
     `otherwise` stands for every question that is not there. It may also be a table by type.
     """
@@ -40,7 +38,7 @@ class DnsServer:
 
     def __enter__(self):
         while True:
-            udp = _Udp(self._at, self._over_udp)
+            udp = socketserver.UDPServer(self._at, self._over_udp)
             try:
                 self._servers = [udp, _Tcp(udp.server_address, self._over_tcp)]
                 break
@@ -60,38 +58,66 @@ class DnsServer:
             server.shutdown()
             server.server_close()
 
+    def look_up(self, question):
+        kind = question[1]
+        otherwise = self.otherwise.get(kind) if isinstance(self.otherwise, dict) else self.otherwise
+        return self.records.get(question, otherwise)
+
     def _over_udp(self, request, client, _):
-        wire, channel = request
-        query = dns.message.from_wire(wire)
-        if response := self._respond(query):
-            if self.truncates or len(response.to_wire(max_size=65535)) > max(query.payload, 512):
-                response.answer.clear()
-                response.flags |= dns.flags.TC
-            if channel.fileno() >= 0:
-                channel.sendto(response.to_wire(), client)
+        if self.delay:
+            threading.Thread(target=self._answer, args=(*request, client), daemon=True).start()
+        else:
+            self._answer(*request, client)
+
+    def _answer(self, wire, channel, client):
+        room = 0 if self.truncates else max(_query(wire[2:]).payload, 512)
+        if (response := self._respond(wire, room)) and channel.fileno() >= 0:
+            channel.sendto(response, client)
 
     def _over_tcp(self, channel, *_):
-        if response := self._respond(dns.query.receive_tcp(channel)[0]):
-            dns.query.send_tcp(channel, response.to_wire(max_size=65535))
+        if response := self._respond(dns.query.receive_tcp(channel)[0].to_wire(), 65535):
+            dns.query.send_tcp(channel, response)
 
-    def _respond(self, query):
-        name, kind = query.question[0].name, dns.rdatatype.to_text(query.question[0].rdtype)
-        text = b".".join(name.labels[:-1]).decode(errors="replace").lower()
-        self.questions.append((text, kind))
-        time.sleep(self.delay)
-        otherwise = self.otherwise.get(kind) if isinstance(self.otherwise, dict) else self.otherwise
-        values = self.records.get((text, kind), otherwise)
-        if values == SILENT:
+    def _respond(self, wire, room):
+        asked = _query(wire[2:]).question[0]
+        name = b".".join(asked.name.labels[:-1]).decode(errors="replace").lower()
+        question = name, dns.rdatatype.to_text(asked.rdtype)
+        self.questions.append(question)
+        if self.delay:
+            time.sleep(self.delay)
+        if (values := self.look_up(question)) == SILENT:
             return None
-        response = dns.message.make_response(query, recursion_available=True)
-        if values == FAILING:
-            response.set_rcode(dns.rcode.SERVFAIL)
-        elif values:
-            records = [_record(kind, value) for value in values]
-            response.answer.append(dns.rrset.from_rdata_list(name, self.ttl, records))
-        elif not any(known == text for known, _ in self.records):
-            response.set_rcode(dns.rcode.NXDOMAIN)
-        return response
+        if not values:
+            values = () if any(known == name for known, _ in self.records) else None
+        elif not isinstance(values, str):
+            values = tuple(values)
+        return wire[:2] + _response(wire[2:], values, self.ttl, room)[2:]
+
+
+# These are cached, less the query's id, so that the server takes little of a benchmark's CPU.
+@lru_cache(4096)
+def _query(wire):
+    return dns.message.from_wire(b"\0\0" + wire)
+
+
+@lru_cache(4096)
+def _response(wire, values, ttl, room):
+    response = dns.message.make_response(_query(wire), recursion_available=True)
+    if values == GARBLED:
+        # It passes for the response as far as the question, and then promises three records.
+        sound = response.to_wire()
+        return sound[:6] + b"\0\3" + sound[8:] + b"\xc0\xff" * 20
+    if values in (FAILING, None):
+        response.set_rcode(dns.rcode.SERVFAIL if values else dns.rcode.NXDOMAIN)
+    elif values:
+        asked = response.question[0]
+        records = [_record(dns.rdatatype.to_text(asked.rdtype), value) for value in values]
+        response.answer.append(dns.rrset.from_rdata_list(asked.name, ttl, records))
+    if len(whole := response.to_wire(max_size=65535)) <= room:
+        return whole
+    response.answer.clear()
+    response.flags |= dns.flags.TC
+    return response.to_wire()
 
 
 def _record(kind, value):
