@@ -100,10 +100,10 @@ def test_nested_style_sheets_are_read_once():
 
 
 def test_the_cache_of_styles_keeps_no_long_style():
-    styles._parse_style.cache_clear()
+    styles._parse.cache_clear()
     for number in range(3):
         styles.parse_style(f"{'a' * styles.MAX_STYLE_CHARS} {number}")
-    assert styles._parse_style.cache_info().currsize == 1
+    assert styles._parse.cache_info().currsize == 1
 
 
 def test_training_reads_a_bounded_part_of_a_header():
