@@ -19,6 +19,7 @@ from benchmarks import (
     speed,
     starter,
     strangers,
+    verifying,
 )
 from benchmarks.bench import Bench
 from benchmarks.corpora import SITES
@@ -29,7 +30,7 @@ from ubefilter.errors import UbefilterError
 
 DEFAULT_PARTS = ("accuracy", "padding", "speed", "scaling")
 WITHOUT_PEERS = ("starter", "strangers", "lopsided", "promises", "senders")
-OTHER_PARTS = ("life", "habits", *WITHOUT_PEERS)
+OTHER_PARTS = ("life", "habits", "verifying", *WITHOUT_PEERS)
 PARTS = (*DEFAULT_PARTS, *OTHER_PARTS)
 
 
@@ -85,6 +86,7 @@ def _run(args: argparse.Namespace, scratch: Path) -> None:
         "habits": lambda: replay.run_habits(bench),
         "lopsided": lambda: lopsided.run(bench),
         "promises": lambda: promises.run(bench),
+        "verifying": lambda: verifying.run(bench, args.rounds),
         "senders": lambda: senders.run(bench),
     }
     for part in args.parts or DEFAULT_PARTS:

@@ -18,6 +18,7 @@ from ubefilter.message.headers import split_message
 _OFFER = struct.pack("!III", 6, 0x1FF, 0x1FFFFF)
 _KEEP_LEADING_SPACE = 0x100000
 _CHUNK_BYTES = 65535
+_SENDER = "sender@example.org"
 _FIELD_BREAK = re.compile(rb"\n(?![ \t])")
 _MODIFICATIONS = b"+-2behimpq"
 
@@ -49,7 +50,6 @@ _MACROS = {
     "_": "mail.example.org [192.0.2.1]",
     "{daemon_name}": "mx.example.net",
     "{daemon_addr}": "127.0.0.1",
-    "{mail_addr}": "sender@example.org",
     "{mail_host}": "example.org",
     "{mail_mailer}": "smtp",
     "{rcpt_addr}": "user@example.net",
@@ -67,6 +67,7 @@ class Write(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class MilterLoad:
     address: str | tuple[str, int]
+    sender: str = _SENDER
 
     def deliver(self, raw: bytes) -> None:
         """Returns at the verdict. A milter that defers, or decides early, is an error."""
@@ -76,7 +77,7 @@ class MilterLoad:
             connection.settimeout(60)
             connection.sendall(_packet(b"O", _OFFER))
             skipped = b""
-            for write in script(raw, _reply(stream)[1:]):
+            for write in script(raw, _reply(stream)[1:], self.sender):
                 if write.last_command == skipped:
                     continue
                 connection.sendall(write.data)
@@ -94,18 +95,19 @@ class MilterLoad:
 
 
 @cache
-def script(raw: bytes, negotiated: bytes) -> list[Write]:
+def script(raw: bytes, negotiated: bytes, sender: str = _SENDER) -> list[Write]:
     """Postfix buffers until it needs a reply, or smtpd hands the session over at DATA."""
     options = int.from_bytes(negotiated[8:12])
     requests = re.findall(rb"\0\0\0([\0-\6])([^\0]*)\0", negotiated[12:])
     requested = {ord(stage): names.decode() for stage, names in requests}
+    macros = {**_MACROS, "{mail_addr}": sender}
     writes, pending = [], bytearray()
-    for code, data in _events(raw, bool(options & _KEEP_LEADING_SPACE)):
+    for code, data in _events(raw, sender, bool(options & _KEEP_LEADING_SPACE)):
         command = _COMMANDS[code]
         is_wanted = not options & command.unwanted
         if is_wanted or code not in b"LNB":
             names = (requested.get(command.stage) or command.macros).split()
-            known = "".join(f"{name}\0{_MACROS[name]}\0" for name in names if name in _MACROS)
+            known = "".join(f"{name}\0{macros[name]}\0" for name in names if name in macros)
             pending += _packet(b"D", code + known.encode())
         if is_wanted:
             pending += _packet(code, data)
@@ -116,10 +118,10 @@ def script(raw: bytes, negotiated: bytes) -> list[Write]:
     return writes
 
 
-def _events(raw: bytes, keep_leading_space: bool) -> Iterator[tuple[bytes, bytes]]:
+def _events(raw: bytes, sender: str, keep_leading_space: bool) -> Iterator[tuple[bytes, bytes]]:
     yield b"C", b"mail.example.org\x004" + struct.pack("!H", 40000) + b"192.0.2.1\0"
     yield b"H", b"mail.example.org\0"
-    yield b"M", b"<sender@example.org>\0"
+    yield b"M", f"<{sender}>\0".encode()
     yield b"R", b"<user@example.net>\0"
     yield b"T", b""
     raw = raw.replace(b"\r\n", b"\n")

@@ -28,18 +28,24 @@ options {{
   .include(priority=0) "$CONFDIR/options.inc"
   .include(priority=9) "$CONFDIR/offline.inc"
 }}
-logging {{ type = "console"; level = "error"; }}
+logging {{ type = "console"; level = "{level}"; }}
 worker "controller" {{ bind_socket = "$DBDIR/controller"; count = 1; }}
 worker "rspamd_proxy" {{
   bind_socket = "$DBDIR/milter"; count = 1; milter = true;
   upstream "local" {{ default = true; self_scan = true; }}
 }}
 """
+_SENDER_MODULES = """
+.include "$CONFDIR/modules.d/spf.conf"
+.include "$CONFDIR/modules.d/dkim.conf"
+.include "$CONFDIR/modules.d/dmarc.conf"
+modules { path = "$PLUGINSDIR/spf.lua"; path = "$PLUGINSDIR/dmarc.lua"; }
+"""
 # Hyperscan only speeds up the rules, which are never timed, and takes a minute to compile them.
 _OFFLINE = """
 filters = "{filters}"; explicit_modules = []; disable_monitoring = true; disable_hyperscan = true;
 task_timeout = 60s; hs_cache_dir = "{cache}";
-dns {{ nameserver = ["127.0.0.1:{port}"]; timeout = 0.01s; retransmits = 1; sockets = 1; }}
+dns {{ nameserver = ["127.0.0.1:{port}"]; timeout = {seconds}s; retransmits = 1; sockets = 1; }}
 """
 
 
@@ -51,6 +57,10 @@ class Rspamd:
     @property
     def milter(self) -> Path:
         return self.folder / "milter"
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "log"
 
     def learn(self, mail: Split) -> None:
         for verb, paths in (("learnham", mail.ham), ("learnspam", mail.spam)):
@@ -75,13 +85,19 @@ class Rspamd:
 
 
 @contextmanager
-def running(folder: Path, bayes_alone: bool) -> Iterator[Rspamd]:
-    """With Bayes alone, or with every stock rule that needs no network as well."""
+def running(
+    folder: Path, bayes_alone: bool, dns_port: int | None = None, logs_mail: bool = False
+) -> Iterator[Rspamd]:
+    """With Bayes alone, or with every stock rule that needs no network as well.
+
+    Given the port of a DNS server on loopback, it checks SPF, DKIM and DMARC beside Bayes.
+    """
     with ExitStack() as stack:
-        # Its only name server is this socket, which never answers.
+        # Otherwise its only name server is this socket, which never answers.
         resolver = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
         resolver.bind(("127.0.0.1", 0))
-        conf = _configure(folder, bayes_alone, resolver.getsockname()[1])
+        port = dns_port or resolver.getsockname()[1]
+        conf = _configure(folder, bayes_alone, port, bool(dns_port), logs_mail)
         redis = ["redis-server", "--port", "0", "--unixsocket", f"{folder}/redis", "--save", ""]
         redis += ["--dir", str(folder)]
         places = {"CONFDIR": conf, "LOCAL_CONFDIR": conf}
@@ -101,12 +117,16 @@ def _listens(path: Path) -> bool:
         return probe.connect_ex(str(path)) == 0
 
 
-def _configure(folder: Path, bayes_alone: bool, resolver_port: int) -> Path:
+def _configure(
+    folder: Path, bayes_alone: bool, resolver_port: int, verifies: bool, logs_mail: bool
+) -> Path:
     conf = folder / "conf"
     shutil.copytree(STOCK, conf, ignore=shutil.ignore_patterns("local.d", "override.d", "*.local*"))
     for module in conf.glob("modules.d/*.conf"):
         module.write_text(_REMOTE_MAP.sub("", module.read_text()))
     local = dict.fromkeys(_NETWORK_MODULES.split(), "enabled = false;")
+    if verifies:
+        local |= dict.fromkeys(("spf", "dkim", "dmarc"), "enabled = true;")
     local["phishing"] = "openphish_enabled = false; phishtank_enabled = false;"
     local["hfilter"] = "helo_enabled = false; hostname_enabled = false; from_enabled = false;"
     local["classifier-bayes"] = f'servers = "{folder}/redis"; autolearn = false;'
@@ -119,11 +139,15 @@ def _configure(folder: Path, bayes_alone: bool, resolver_port: int) -> Path:
     parts = ("actions", "groups", "statistic") if bayes_alone else ("common",)
     includes = "\n".join(f'.include "$CONFDIR/{part}.conf"' for part in parts)
     filters = "" if bayes_alone else "chartable,regexp"
-    (conf / "rspamd.conf").write_text(_CONFIG.format(includes=includes))
+    if verifies:
+        includes, filters = includes + _SENDER_MODULES, "dkim"
+    level = "notice" if logs_mail else "error"
+    (conf / "rspamd.conf").write_text(_CONFIG.format(includes=includes, level=level))
     # Its table of domains takes seconds to compile at each start, unless it is kept.
     cache = cache_folder() / "rspamd"
     cache.mkdir(parents=True, exist_ok=True)
-    offline = _OFFLINE.format(filters=filters, port=resolver_port, cache=cache)
+    seconds = 2 if verifies else 0.01
+    offline = _OFFLINE.format(filters=filters, port=resolver_port, seconds=seconds, cache=cache)
     (conf / "offline.inc").write_text(offline)
     return conf
 

@@ -20,7 +20,7 @@ class Daemon:
         folder = Path(self._folder.name)
         self.config = folder / "ubefilter.toml"
         self.config.write_text(config, encoding="utf-8")
-        self._log = folder / "log"
+        self.log_file = folder / "log"
         self._log_start = 0
         self._env = {**os.environ, **(env or {})}
         self._argv = [sys.executable, "-m", "ubefilter", command, "--config", self.config, *args]
@@ -28,7 +28,7 @@ class Daemon:
             self._argv = ["prlimit", f"--data={memory_cap}", *self._argv]
 
     def __enter__(self):
-        with self._log.open("ab") as log:
+        with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(
                 list(map(str, self._argv)), stderr=log, env=self._env, start_new_session=True
             )
@@ -54,7 +54,7 @@ class Daemon:
         return self.process.pid
 
     def log(self):
-        with self._log.open("rb") as log:
+        with self.log_file.open("rb") as log:
             log.seek(self._log_start)
             return log.read().decode()
 

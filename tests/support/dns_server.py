@@ -4,6 +4,7 @@ import socket
 import socketserver
 import threading
 import time
+from contextlib import suppress
 from functools import lru_cache
 
 import dns.flags
@@ -75,8 +76,9 @@ class DnsServer:
             channel.sendto(response, client)
 
     def _over_tcp(self, channel, *_):
-        if response := self._respond(dns.query.receive_tcp(channel)[0].to_wire(), 65535):
-            dns.query.send_tcp(channel, response)
+        with suppress(EOFError, ConnectionError):  # rspamd connects before it has a question
+            if response := self._respond(dns.query.receive_tcp(channel)[0].to_wire(), 65535):
+                dns.query.send_tcp(channel, response)
 
     def _respond(self, wire, room):
         asked = _query(wire[2:]).question[0]
