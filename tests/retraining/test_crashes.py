@@ -23,9 +23,9 @@ def replay(monkeypatch, owner, name):
     """Computes once and repeats the result, since these steps write nothing and take long."""
     real, results = getattr(owner, name), []
 
-    def replayed(*args):
+    def replayed(*args, **keywords):
         if not results:
-            results.append(real(*args))
+            results.append(real(*args, **keywords))
         return results[0]
 
     monkeypatch.setattr(owner, name, replayed)

@@ -13,15 +13,29 @@ from tests.support.released import released_site
 from tests.support.retraining import SIZE, Site, campaign
 from ubefilter.config.costs import Costs
 from ubefilter.model.assessment import assess
-from ubefilter.retraining import promotion, run
+from ubefilter.model.file import load_model
+from ubefilter.retraining import full, promotion, run
 from ubefilter.state.last_run import last_run
 from ubefilter.state.locks import full_turn, quick_turn
+from ubefilter.state.memory.scan import Scan
 from ubefilter.trainer import report
 
 
 def snapshot(folder):
     stats = {path: path.lstat() for path in folder.rglob("*") if not path.is_dir()}
     return {path: (s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in stats.items()}
+
+
+def just_before(monkeypatch, owner, name, action):
+    """Does the action when that function is next called."""
+    function = getattr(owner, name)
+
+    def act_then_call(*args, **keywords):
+        monkeypatch.setattr(owner, name, function)
+        action()
+        return function(*args, **keywords)
+
+    monkeypatch.setattr(owner, name, act_then_call)
 
 
 def test_the_first_run_promotes_says_why_and_keeps_a_report(new_site, real_report):
@@ -131,31 +145,60 @@ def test_activating_an_earlier_model_pauses_quick_runs_until_the_next_activation
 
 
 def test_a_rollback_during_a_run_goes_through_and_stands(site, monkeypatch):
-    draw = run.draw_sample
-
-    def roll_back_then_draw(*args):
-        site.versions.rollback()
-        return draw(*args)
-
-    monkeypatch.setattr(run, "draw_sample", roll_back_then_draw)
+    just_before(monkeypatch, run, "draw_sample", site.versions.rollback)
     site.learn("spam", [campaign(1)])
     result = site.retrain("--quick")
     assert (result["reason"], result["active"]) == ("overtaken", None)
 
 
 @pytest.mark.parametrize("flags", [(), ("--quick",)], ids=["full", "quick"])
-def test_a_correction_that_comes_during_a_run_is_not_left_waiting(site, flags, monkeypatch):
-    promote = run.store_and_promote
-
-    def correct_then_promote(*args):
-        monkeypatch.setattr(run, "store_and_promote", promote)
+def test_a_correction_that_comes_during_a_promotion_is_not_left_waiting(site, flags, monkeypatch):
+    def correct():
         site.learn("spam", [campaign(1)])
         assert site.retrain("--quick")["reason"] == "busy"
-        return promote(*args)
 
-    monkeypatch.setattr(run, "store_and_promote", correct_then_promote)
+    just_before(monkeypatch, run, "store_and_promote", correct)
     site.add([ham(999)])
     assert site.retrain(*flags)["promoted"] and site.flags(campaign(2))
+
+
+@pytest.mark.parametrize("stage", [(Scan, "update"), (full, "train")], ids=["reading", "training"])
+def test_a_correction_acts_during_a_full_run_whose_model_keeps_it(site, stage, monkeypatch):
+    def correct():
+        site.learn("spam", [campaign(1)])
+        assert site.retrain("--quick")["promoted"] and site.flags(campaign(2))
+
+    just_before(monkeypatch, *stage, correct)
+    site.add([ham(999)])
+    result = site.retrain()
+    assert result["promoted"] and site.flags(campaign(2))
+    own = load_model(site.versions.path(result["model"]))
+    assert own.score(own.read(campaign(2)), own.choose().tag) >= 5
+
+
+def test_wrong_corrections_that_come_during_a_full_run_do_not_slip_in_with_it(site, monkeypatch):
+    just_before(monkeypatch, full, "train", lambda: site.learn("spam", map(ham, range(30))))
+    site.add([ham(999)])
+    assert site.retrain()["reason"] == "wrong-labels" and not site.flags(ham(1))
+
+
+def test_a_rollback_during_a_full_run_stands_even_if_only_an_adjustment_went(site, monkeypatch):
+    first = site.model.id
+    site.learn("spam", [campaign(1)])
+    assert site.retrain("--quick")["promoted"]
+    just_before(monkeypatch, full, "train", site.versions.rollback)
+    result = site.retrain()
+    assert (result["reason"], result["active"]) == ("overtaken", first)
+
+
+def test_on_a_large_site_taking_a_correction_back_trains_nothing_again(site, monkeypatch):
+    monkeypatch.setattr(run, "MAX_REFITTED", SIZE)
+    monkeypatch.delattr(full, "FullTraining")
+    site.learn("spam", [campaign(1)])
+    assert site.retrain("--quick")["promoted"]
+    site.learn("forget", [campaign(1)])
+    result = site.retrain("--quick")
+    assert "the next full run removes it" in result["explanation"] and not site.flags(campaign(2))
 
 
 @pytest.mark.parametrize("flags", [(), ("--quick",)], ids=["full", "quick"])
@@ -184,24 +227,23 @@ def test_each_run_leaves_a_note_and_a_quick_one_hides_no_failure_of_the_full_one
     assert (note.kind, note.needs_admin) == ("quick", False) and "families" in note.full_problem
 
 
-def test_during_a_full_run_another_is_an_error_and_a_quick_one_steps_aside(site):
+def test_during_a_full_run_another_is_an_error(site):
     with full_turn(site.config.state_dir):
         assert "already running" in only_error(ubefilter("retrain", "--config", site.file))
-        assert json_lines("retrain", "--quick", "--config", site.file)[0]["reason"] == "busy"
 
 
-def test_a_full_run_waits_for_a_quick_one(site):
-    started = threading.Event()
-
-    def full():
-        with full_turn(site.config.state_dir):
-            started.set()
-
+def test_during_a_quick_run_another_steps_aside_and_a_full_one_waits_to_promote(site, monkeypatch):
+    first, is_ready = site.model.id, threading.Event()
+    just_before(monkeypatch, run, "quick_turn", is_ready.set)
+    site.add([ham(999)])
     with quick_turn(site.config.state_dir):
-        (thread := threading.Thread(target=full)).start()
-        assert not started.wait(0.2)
-    thread.join(60)
-    assert started.is_set()
+        assert json_lines("retrain", "--quick", "--config", site.file)[0]["reason"] == "busy"
+        (thread := threading.Thread(target=run.Retraining(site.config).full)).start()
+        assert is_ready.wait(120)
+        thread.join(0.2)
+        assert site.model.id == first
+    thread.join(120)
+    assert site.model.id != first
 
 
 def test_retraining_never_changes_a_mailbox(new_site):
@@ -224,19 +266,19 @@ def test_a_fault_in_the_report_does_not_cost_the_model(site, monkeypatch):
 
 
 def test_months_of_quick_runs_leave_few_files_and_the_full_models_to_roll_back_to(new_site):
-    versions, full = new_site.versions, []
+    versions, trained = new_site.versions, []
     for number in range(100):
         is_refit, is_refused = number % 10 > 1, number % 10 in (1, 5)
         model_id = versions.store(tiny_model(number), "", b"report", b"labels", is_refit)
         if not is_refused:
             versions.activate(model_id, "")
-            full += [model_id] * (not is_refit)
+            trained += [model_id] * (not is_refit)
         promotion.prune(versions, keep_models=4)
     kept = 4 + promotion.KEEP_REFITS + promotion.KEEP_REFUSED + 1
     assert len(versions.ids()) == len(versions.history().notes) == kept
     assert len(list(versions.path("any").parent.glob("?" * 12 + ".*"))) == 3 * kept
     steps = [versions.rollback() for _ in range(promotion.KEEP_REFITS + 3)]
-    assert steps[-4:] == full[:-5:-1]
+    assert steps[-4:] == trained[:-5:-1]
 
 
 def test_a_run_prunes(site):

@@ -1,125 +1,100 @@
-"""Fitting the adjustment: a linear SVM that moves a model's scores no more than its labels ask.
+"""Fitting the adjustment: the score that each message should get, and where the threshold lies.
 
-It works on a bounded sample and with numpy alone, so that a quick run takes about a second.
+All figures are in points. They were chosen by replaying sites' lives on training mail.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ubefilter.features.schema import Schema, Slots
+from ubefilter.config.site import Config
 from ubefilter.model.adjustment import Adjustment
-from ubefilter.model.model import REQUIRED
-from ubefilter.retraining.examples import Flags, Floats
+from ubefilter.model.model import Model
+from ubefilter.retraining.examples import Examples, Flags, Floats
+from ubefilter.retraining.labels import Labels, key
+from ubefilter.retraining.regression import Regression
+from ubefilter.retraining.sample import Sample
+from ubefilter.state.memory.records import Origin
 
-SHARES = {"body": 0.6, "header": 0.4, "hidden": 0.0}
-"""Of the adjustment, which the views of each origin divide equally."""
-PENALTY = 10 * REQUIRED
-"""The most points by which a label of weight 1 can move its own message."""
-BIAS = 0.03
-"""The share of such a move that all other mail follows."""
-RATIO_SHARE, SMOOTHING = 0.7, 0.3
-"""How much of a slot's scale is its log-count ratio, and the prior count in that ratio."""
 MIN_GOOD_MAIL = 20
 """With less, nothing shows which words are harmless, so only near-copies of spam may rise."""
-MAX_PASSES = 8
-TOLERANCE = 0.5
-"""In points."""
+
+MOVED_MARGIN, SPAM_MARGIN, GOOD_MARGIN = 4.5, 2.5, 6.5
+"""By how much mail that a model has not learnt should be on its side of the model's threshold."""
+
+GOAL = 10.0
+"""On top of the starter, spam is fitted to this score and good mail to its negative."""
+STRANGER = -4.0
+"""What mail unlike any of the site's scores, if the starter finds it as good as the usual mail."""
+ABOVE_USUAL, ABOVE_MOST = 4.7, 2.0
+"""The threshold lies this far above half of the good mail at least, and above nine tenths."""
+TOWARDS_SPAM = 0.85
+"""Of the way from the usual good mail to the lowest tenth of the spam."""
+HIGHEST_THRESHOLD = 3.5
+"""Higher up, the near-copies of a correction would not reach it."""
+SUSPECT = 1.5
+"""Opened mail that comes this near the threshold is more often spam that was left than not."""
 
 
-@dataclass(frozen=True, eq=False)
-class Goals:
-    """One entry for each message."""
-
-    slots: Sequence[Slots]
-    is_spam: Flags
-    points: Floats
-    """Spam should gain at least this many, and good mail at most this many."""
-    weights: Floats
+def adjusted(config: Config, model: Model, labels: Labels, sample: Sample) -> Model:
+    """The model with a new adjustment in place of any that it had. It was trained on `labels`."""
+    sample = sample.learnt()
+    if model.is_starter and np.count_nonzero(~sample.examples.is_spam) >= MIN_GOOD_MAIL:
+        return replace(model, adjustment=_to_the_site(config, model, sample))
+    return replace(model, adjustment=_to_new_mail(config, model, labels, sample))
 
 
-def fit_adjustment(goals: Goals, schema: Schema, start: float = 0.0) -> Adjustment | None:
-    """None if no score has to move. `start` is what a message unlike all of these gains."""
-    bounds, origins = schema.bounds, [view.origin for view in schema.views]
-    signs = np.where(goals.is_spam, 1.0, -1.0)
-    needs = signs * (goals.points - start)
-    if not start and not (needs > 0).any():
-        return None
-    is_narrow = int((~goals.is_spam).sum()) < MIN_GOOD_MAIL
-    ignored = max(needs[goals.is_spam].max(initial=0), 0) if is_narrow else 0.0
-    needs[goals.is_spam & (needs > 0)] += ignored
-    slots, scales, unknown = _scales(goals, schema.width, is_narrow)
-    shares = np.array([SHARES[origin] / origins.count(origin) for origin in origins])
-    column_of = np.zeros(schema.width, np.intp)
-    column_of[slots] = np.arange(len(slots))
-    rows = [_row(column_of[own], own.searchsorted(bounds), scales, shares) for own in goals.slots]
-    bias = 0.0 if is_narrow else BIAS
-    weights, intercept = _descend(rows, signs, needs, PENALTY * goals.weights, bias, len(slots))
-    votes = [np.bincount(row.views, weights[row.columns] * row.values, len(shares)) for row in rows]
-    roots = np.sqrt(shares).repeat(np.diff(slots.searchsorted(bounds)))
-    return Adjustment(
-        bounds=tuple(bounds.tolist()),
-        slots=slots,
-        rows=np.column_stack([weights * scales * roots, scales**2]).astype(np.float16),
-        unknown=unknown**2,
-        lowest=tuple(np.min(votes, axis=0, initial=0).round(3).tolist()),
-        intercept=round(start + intercept, 3),
-        ignored=round(float(ignored), 3),
+def _to_new_mail(config: Config, model: Model, labels: Labels, sample: Sample) -> Adjustment | None:
+    """The threshold stays where it was validated, and mail that was learnt keeps its score."""
+    examples, tag = sample.examples, model.choose(config.costs).tag
+    is_spam, is_moved = examples.is_spam, examples.is_deliberate
+    signs = np.where(is_spam, 1.0, -1.0)
+    margins = signs * [model.margin(vector, tag) for vector in sample.vectors]
+    is_new = np.array([labels.get(key(e.identity)) != e.is_spam for e in examples.records], bool)
+    wanted = np.select(
+        [is_new & ~is_spam, is_new & is_moved, is_new | is_moved],
+        [GOOD_MARGIN, MOVED_MARGIN, SPAM_MARGIN],
+        -np.inf,
     )
+    needs = np.maximum(wanted - margins, 0)
+    if not needs.any():
+        return None
+    is_narrow = bool(np.count_nonzero(~is_spam) < MIN_GOOD_MAIL)
+    ignored = float(needs[is_spam].max(initial=0)) if is_narrow else 0.0
+    needs[is_spam & (needs > 0)] += ignored
+    regression = Regression(sample.slots, sample.weights, model.schema, by_rarity=is_narrow)
+    return regression.adjustment(signs * needs, ignored=ignored)
 
 
-@dataclass(frozen=True, slots=True)
-class _Row:
-    columns: NDArray[np.intp]
-    values: NDArray[np.float32]
-    views: NDArray[np.uint8]
+def _to_the_site(config: Config, model: Model, sample: Sample) -> Adjustment:
+    """The starter's threshold had to suit the worst of many sites, so held-out scores set it."""
+    examples = sample.examples
+    # Costs that ask for more caution than the starter's own keep their distance from it.
+    tag = max(model.choose(config.costs).tag, model.choose().tag, key=lambda each: each.tp_rate)
+    margins = np.array([model.margin(vector, tag) for vector in sample.vectors])
+    start = STRANGER - float(np.median(margins[~examples.is_spam]))
+    before, goals = margins + start, np.where(examples.is_spam, GOAL, -GOAL)
+    regression = Regression(sample.slots, sample.weights, model.schema)
+    scores = before + regression.held_out(goals - before)
+    is_suspect = _suspects(examples, scores)
+    goals[is_suspect] = GOAL / 2
+    scores = before + regression.held_out(goals - before)
+    threshold = _threshold(scores[~examples.is_spam & ~is_suspect], scores[examples.is_spam])
+    return regression.adjustment(goals - before, start - threshold)
 
 
-def _scales(goals: Goals, width: int, is_narrow: bool) -> tuple[Slots, NDArray[np.float32], float]:
-    """The slots that occur, how telling each is, and the same for a slot that does not."""
-    counts = np.zeros((2, width), np.uint16)
-    for own, is_spam in zip(goals.slots, goals.is_spam.tolist(), strict=True):
-        counts[int(is_spam)][own] += 1
-    slots = np.flatnonzero(counts[0] | counts[1]).astype(np.uint32)
-    counts, sizes = counts[:, slots].astype(np.float32), np.bincount(goals.is_spam, minlength=2)
-    seen, messages = counts.sum(axis=0), len(goals.slots)
-    if is_narrow or not sizes.all():
-        return slots, np.log((messages + 1) / (seen + 1)) + 1, float(np.log(messages + 1) + 1)
-    ham, spam = np.log(counts / sizes[:, None].astype(np.float32) + SMOOTHING * seen / messages)
-    return slots, 1 - RATIO_SHARE + RATIO_SHARE * abs(spam - ham), 1.0
+def _suspects(examples: Examples, scores: Floats) -> Flags:
+    """Until someone has shown what spam looks like here, odd mail is only odd."""
+    is_spam = examples.is_spam
+    line = _threshold(scores[~is_spam], scores[is_spam]) - SUSPECT if is_spam.any() else np.inf
+    return examples.have(Origin.READ) & (scores > max(line, np.median(scores[~is_spam])))
 
 
-def _row(
-    columns: NDArray[np.intp], edges: NDArray[np.intp], scales: NDArray[np.float32], shares: Floats
-) -> _Row:
-    """Each view is scaled to the length that gives it its share."""
-    views, values = np.arange(len(shares), dtype=np.uint8).repeat(np.diff(edges)), scales[columns]
-    squares = np.maximum(np.bincount(views, values**2, len(shares)), 1e-9)
-    return _Row(columns, values * np.sqrt(shares / squares).astype(np.float32)[views], views)
-
-
-def _descend(
-    rows: list[_Row], signs: Floats, needs: Floats, limits: Floats, bias: float, width: int
-) -> tuple[NDArray[np.float32], float]:
-    """Dual coordinate descent on the hinge loss (Hsieh et al., 2008), with a margin for each row.
-
-    No row can push harder than its limit, which is how a weak label gives way to a strong one.
-    """
-    weights, intercept, pushes = np.zeros(width, np.float32), 0.0, np.zeros(len(rows))
-    rng = np.random.default_rng(0)
-    for _ in range(MAX_PASSES):
-        largest = 0.0
-        for at in rng.permutation(len(rows)).tolist():
-            row, sign = rows[at], float(signs[at])
-            shortfall = needs[at] - sign * (float(weights[row.columns] @ row.values) + intercept)
-            step = float(min(max(shortfall / (1 + bias), -pushes[at]), limits[at] - pushes[at]))
-            if abs(step) > TOLERANCE / 20:
-                pushes[at] += step
-                weights[row.columns] += sign * step * row.values
-                intercept += sign * step * bias
-                largest = max(largest, abs(step))
-        if largest < TOLERANCE:
-            break
-    return weights, intercept
+def _threshold(of_ham: Floats, of_spam: Floats) -> float:
+    usual, most = np.quantile(of_ham, [0.5, 0.9])
+    lowest = float(max(usual + ABOVE_USUAL, most + ABOVE_MOST))
+    # Spam that scores like good mail is most likely good mail that someone junked.
+    if not len(of_spam := of_spam[of_spam > lowest]):
+        return lowest
+    between = float(usual + TOWARDS_SPAM * (np.quantile(of_spam, 0.1) - usual))
+    return max(lowest, min(between, HIGHEST_THRESHOLD))

@@ -1,6 +1,6 @@
 """How a retraining run ended: a stable code, and sentences for people."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from ubefilter.retraining.paired_cost_test import Contest
@@ -37,6 +37,9 @@ class Decision:
     def needs_admin(self) -> bool:
         """Whether later runs will fare no better until someone looks at the mail."""
         return self.reason in (Reason.SWAPPED, Reason.POISONED, Reason.MAIL_MISSING)
+
+    def followed_by(self, sentence: str) -> "Decision":
+        return replace(self, text=f"{self.text} {sentence}")
 
     @property
     def lines(self) -> list[str]:

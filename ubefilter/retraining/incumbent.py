@@ -34,6 +34,14 @@ class Incumbent:
         """Of the mail that `trained` learnt."""
         return read_labels(self.path)
 
+    def shares_comparison_with(self, other: "Incumbent") -> bool:
+        """Whether quick runs alone could have made the one from the other."""
+        ours, theirs = (
+            (each.provenance.recipe, [vertex.estimate for vertex in each.hull])
+            for each in (self.model, other.model)
+        )
+        return ours == theirs
+
     def learnt(self, record: Record) -> bool | None:
         """Whether it learnt the message as spam; None if it is not known to have learnt it."""
         return (self.labels or {}).get(key(record.identity))

@@ -29,7 +29,7 @@ def store_and_promote(
     with versions.lock():
         # Activating the active model again ends the pause that a rollback began.
         activates = decision.promotes or decision.reason is Reason.UNCHANGED
-        if activates and load_incumbent(config).model.id != incumbent.model.id:
+        if activates and _was_overtaken(config, incumbent):
             text = "Someone changed the active model during this run."
             decision = replace(decision, reason=Reason.OVERTAKEN, text=text, contests=())
             activates = False
@@ -46,6 +46,14 @@ def store_and_promote(
             versions.activate(model_id, f"{made}, promoted: {why}")
         prune(versions, keep)
     return decision
+
+
+def _was_overtaken(config: Config, incumbent: Incumbent) -> bool:
+    """By a person. Quick runs go on during a full one, whose model has their corrections too."""
+    active = load_incumbent(config)
+    if active.model.id == incumbent.model.id:
+        return False
+    return ModelVersions(config).is_paused() or not active.shares_comparison_with(incumbent)
 
 
 def prune(versions: ModelVersions, keep_models: int) -> list[str]:

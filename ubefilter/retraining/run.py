@@ -2,8 +2,10 @@
 
 import hashlib
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
@@ -12,26 +14,35 @@ from ubefilter.config.site import Config
 from ubefilter.errors import UbefilterError
 from ubefilter.model.file import encode_model, model_id
 from ubefilter.model.model import REQUIRED, Model
+from ubefilter.retraining.adjusting import adjusted
 from ubefilter.retraining.decision import Decision, Reason
 from ubefilter.retraining.incumbent import Incumbent, load_incumbent
 from ubefilter.retraining.label_checks import LabelChecks
 from ubefilter.retraining.labels import Labels, key
 from ubefilter.retraining.promotion import Candidate, store_and_promote
-from ubefilter.retraining.sample import DELIBERATE, Sample, adjusted, draw_sample
+from ubefilter.retraining.sample import DELIBERATE, Sample, draw_sample
 from ubefilter.retraining.site_mail import RememberedMail, open_mail, take_in
 from ubefilter.retraining.strength import WEIGHTS
 from ubefilter.state.last_run import ERROR, Kind, note_run, read_note, write_note
-from ubefilter.state.locks import full_turn, quick_turn
+from ubefilter.state.locks import full_turn, quick_turn, scan_turn
 from ubefilter.state.versions import ModelVersions
+
+if TYPE_CHECKING:
+    from ubefilter.retraining.full import Trained
 
 QUICK_READS = 2000
 """The most new messages that a quick run reads. The next run goes on from there."""
 MAX_REPEATS = 3
 """Of a quick run, for corrections that come while it is under way."""
+MAX_REFITTED = 2000
+"""Up to so many messages, a quick run can afford to train again without what was taken back."""
 
 _MEMO = "last-inputs.json"
 _UNCHANGED = Decision(Reason.UNCHANGED, "The active model has learnt all of this mail.")
 _BUSY = Decision(Reason.BUSY, "Another `ubefilter retrain` is running.")
+_STILL_TRAINED_ON = (
+    "If the classifiers were trained on what was taken back, the next full run removes it."
+)
 
 
 class _Memo(msgspec.Struct):
@@ -53,10 +64,12 @@ class Retraining:
     """Decide, but store and promote nothing."""
 
     def full(self) -> Decision:
-        with full_turn(self.config.state_dir):
-            decision, mark = self._noted("full", self._full)
+        with full_turn(self.config.state_dir), self._open("full") as mail:
+            with scan_turn(self.config.state_dir, wait=True):
+                mail.refresh(full=True)
+            mark = mail.mark()
+            decision = self._full(mail, mark)
         if self._has_pending(mark):
-            # The quick runs that these corrections started have all stepped aside.
             later = replace(self, force=False).quick()
             print(f"For the corrections that came meanwhile: {later.text}", file=sys.stderr)
         return decision
@@ -64,12 +77,18 @@ class Retraining:
     def quick(self) -> Decision:
         if not self.dry_run:
             take_in(self.config)
-        outcome = _BUSY
+        outcome, state_dir = _BUSY, self.config.state_dir
         for _ in range(MAX_REPEATS):
-            with quick_turn(self.config.state_dir) as is_ours:
+            with quick_turn(state_dir) as is_ours:
                 if not is_ours:
                     break
-                decision, mark = self._noted("quick", self._quick)
+                with self._open("quick") as mail:
+                    # While a full run reads the mailboxes, the corrections alone are new.
+                    with scan_turn(state_dir) as may_scan:
+                        if may_scan or self.dry_run:
+                            mail.refresh(limit=QUICK_READS)
+                    mark = mail.mark()
+                    decision = self._noted(mail, mark, "quick", self._quick(mail))
             if not (outcome.promotes and decision.reason is Reason.UNCHANGED):
                 outcome = decision
             # Only now, since a run that came a moment ago found the lock taken and has gone.
@@ -84,29 +103,41 @@ class Retraining:
         with open_mail(self.config) as mail:
             return mail.mark() != mark
 
-    def _noted(self, kind: Kind, run: Callable[[RememberedMail], Decision]) -> tuple[Decision, int]:
-        """The decision, and the memory's mark as the run found it."""
+    @contextmanager
+    def _open(self, kind: Kind) -> Iterator[RememberedMail]:
+        """An error in the block is noted for `doctor`."""
         try:
             with open_mail(self.config, self.dry_run) as mail:
-                mail.refresh(kind == "full", QUICK_READS if kind == "quick" else None)
-                mark = mail.mark()
-                decision = run(mail)
-                if not self.dry_run:
-                    self._remember(mail, mark, kind, decision)
+                yield mail
         except Exception as error:
             if not self.dry_run:
-                note_run(self.config, kind, ERROR, ascii(str(error))[1:-1], needs_admin=True)
+                # A quick run has the turn already.
+                with quick_turn(self.config.state_dir, wait=kind == "full"):
+                    note_run(self.config, kind, ERROR, ascii(str(error))[1:-1], needs_admin=True)
             raise
-        return decision, mark
 
-    def _full(self, mail: RememberedMail) -> Decision:
-        settings = self.config.training
+    def _full(self, mail: RememberedMail, mark: int) -> Decision:
+        from ubefilter.retraining.full import FullTraining, missing_mail
+
+        config, settings = self.config, self.config.training
         if not (settings.ham or settings.spam or mail.counts()):
             raise UbefilterError(
                 "there is no mail to retrain on.\n"
                 "Name mailboxes as `ham` and `spam` under [training] in the configuration."
             )
-        return self._train(mail, load_incumbent(self.config), same_classifiers=False)
+        incumbent = load_incumbent(config)
+        # Read now, before quick runs replace the model and prune its files.
+        _ = incumbent.labels
+        trained = FullTraining(config, mail, incumbent).run(same_classifiers=False)
+        if not isinstance(trained, str):
+            candidate, decision = self._finish(mail, incumbent, trained, mark)
+            with quick_turn(config.state_dir, wait=True):
+                return self._noted(mail, mark, "full", self._store(incumbent, candidate, decision))
+        with quick_turn(config.state_dir, wait=True):
+            if (missing := missing_mail(mail, incumbent, is_spam=False)) and not self.force:
+                return self._noted(mail, mark, "full", Decision(Reason.MAIL_MISSING, missing))
+            decision = self._adjust(mail, incumbent)
+            return self._noted(mail, mark, "full", decision.followed_by(trained))
 
     def _quick(self, mail: RememberedMail) -> Decision:
         if ModelVersions(self.config).is_paused() and not self.force:
@@ -127,31 +158,48 @@ class Retraining:
             return memo.decision
         if memo and not incumbent.is_starter and mail.retracted_since(memo.promoted_mark):
             # The trained classifiers may hold what was taken back, and only a refit removes it.
-            decision = self._train(mail, incumbent, same_classifiers=True)
-            # A full run will report these two. They must not hold up corrections meanwhile.
-            if decision.reason not in (Reason.WORSE, Reason.MAIL_MISSING):
-                return decision
+            if refitted := self._refit(mail, incumbent):
+                return refitted
+            return self._adjust(mail, incumbent).followed_by(_STILL_TRAINED_ON)
         return self._adjust(mail, incumbent)
 
-    def _train(
-        self, mail: RememberedMail, incumbent: Incumbent, same_classifiers: bool
-    ) -> Decision:
-        from ubefilter.retraining.full import FullTraining, make_report, missing_mail
+    def _refit(self, mail: RememberedMail, incumbent: Incumbent) -> Decision | None:
+        if mail.counts().total() > MAX_REFITTED:
+            return None
+        from ubefilter.retraining.full import FullTraining
 
-        trained = FullTraining(self.config, mail, incumbent).run(same_classifiers)
+        mark = mail.mark()
+        trained = FullTraining(self.config, mail, incumbent).run(same_classifiers=True)
         if isinstance(trained, str):
-            if (missing := missing_mail(mail, incumbent, is_spam=False)) and not self.force:
-                return Decision(Reason.MAIL_MISSING, missing)
-            decision = self._adjust(mail, incumbent)
-            return replace(decision, text=f"{decision.text} {trained}")
-        # A correction must hold whichever classifier won, and wherever its threshold lies.
+            return None
+        decision = self._store(incumbent, *self._finish(mail, incumbent, trained, mark))
+        # A full run will report these two. They must not hold up corrections meanwhile.
+        return None if decision.reason in (Reason.WORSE, Reason.MAIL_MISSING) else decision
+
+    def _finish(
+        self, mail: RememberedMail, incumbent: Incumbent, trained: "Trained", mark: int
+    ) -> tuple[Candidate, Decision]:
+        """Adjusts the model to the corrections, among them those that came after `mark`.
+
+        A correction must hold whichever classifier won, and wherever its threshold lies.
+        """
+        from ubefilter.retraining.full import make_report
+
+        decision = trained.decision
+        if self._has_pending(mark) and decision.promotes:
+            # No check has seen these labels yet, and a quick run may just have refused them.
+            seen = draw_sample(self.config, mail, incumbent.model)
+            decision = self._label_refusal(mail, incumbent, seen) or decision
         sample = draw_sample(self.config, mail, trained.model)
         model, content = _encoded(adjusted(self.config, trained.model, trained.labels, sample))
-        decision = self._decide(incumbent, model, trained.decision, sample)
+        outcome = None if self.dry_run else trained.outcome
+        report = make_report(self.config, outcome, model) if outcome else None
+        candidate = Candidate(content, trained.labels, report, trained.outcome is None)
+        return candidate, self._decide(incumbent, model, decision, sample)
+
+    def _store(self, incumbent: Incumbent, candidate: Candidate, decision: Decision) -> Decision:
         if self.dry_run:
             return decision
-        report = make_report(self.config, trained.outcome, model) if trained.outcome else None
-        candidate = Candidate(content, trained.labels, report, trained.outcome is None)
         return store_and_promote(self.config, incumbent, candidate, decision)
 
     def _adjust(self, mail: RememberedMail, incumbent: Incumbent) -> Decision:
@@ -165,16 +213,20 @@ class Retraining:
         if model.is_starter and model.adjustment is incumbent.model.adjustment is None:
             return Decision(Reason.NO_SITE_MODEL, "There is nothing for the starter to learn yet.")
         model, content = _encoded(model)
+        decision = Decision(Reason.LABELS_SOUND, _adjustment_text(model))
+        decision = self._label_refusal(mail, incumbent, sample) or decision
+        decision = self._decide(incumbent, model, decision, sample)
+        if decision.reason is Reason.UNCHANGED and incumbent.labels is not None:
+            return decision
+        return self._store(incumbent, Candidate(content, labels, None, is_refit=True), decision)
+
+    def _label_refusal(
+        self, mail: RememberedMail, incumbent: Incumbent, sample: Sample
+    ) -> Decision | None:
         counts = mail.counts()
         totals = [sum(counts[label, origin] for origin in WEIGHTS) for label in (False, True)]
         examples = sample.examples.take(np.flatnonzero(sample.weights >= 0))
-        checks = LabelChecks(self.config, incumbent, examples, totals, mail.source)
-        decision = checks.refusal() or Decision(Reason.LABELS_SOUND, _adjustment_text(model))
-        decision = self._decide(incumbent, model, decision, sample)
-        if self.dry_run or (decision.reason is Reason.UNCHANGED and incumbent.labels is not None):
-            return decision
-        candidate = Candidate(content, labels, None, is_refit=True)
-        return store_and_promote(self.config, incumbent, candidate, decision)
+        return LabelChecks(self.config, incumbent, examples, totals, mail.source).refusal()
 
     def _decide(
         self, incumbent: Incumbent, model: Model, decision: Decision, sample: Sample
@@ -199,7 +251,10 @@ class Retraining:
         settings = (config.costs, training.ham, training.spam, training.since, config.retraining)
         return hashlib.sha256(repr((mark, active, settings)).encode()).hexdigest()
 
-    def _remember(self, mail: RememberedMail, mark: int, kind: Kind, decision: Decision) -> None:
+    def _noted(self, mail: RememberedMail, mark: int, kind: Kind, decision: Decision) -> Decision:
+        """`mark` is the memory's, as the run found it."""
+        if self.dry_run:
+            return decision
         old, active = self._memo(), ModelVersions(self.config).active()
         memo = old or _Memo("", _UNCHANGED, 0)
         if decision.promotes or decision.reason is Reason.UNCHANGED:
@@ -223,6 +278,7 @@ class Retraining:
             decision.needs_admin,
             None if is_waiting else mark,
         )
+        return decision
 
 
 def _counted(model: Model, labels: Labels, sample: Sample) -> Model:

@@ -1,6 +1,7 @@
 """File locks, which the kernel frees if their holder is killed.
 
-Only one retraining runs at a time. The models' own lock stays free meanwhile, for a rollback.
+A full run shuts quick runs out only while it promotes its model, so corrections do not wait for
+it. The models' own lock stays free throughout, for a rollback.
 """
 
 import fcntl
@@ -39,22 +40,25 @@ def _take(descriptor: int, patience: float) -> bool:
             return True
 
 
-def quick_turn(state_dir: Path) -> AbstractContextManager[bool]:
-    """False if another run is under way."""
-    return locked(_open(state_dir / ".retrain.lock"), patience=0)
+def quick_turn(state_dir: Path, wait: bool = False) -> AbstractContextManager[bool]:
+    """To promote a model and note the outcome. False if another run has it."""
+    return locked(_open(state_dir / ".retrain.lock"), math.inf if wait else 0)
+
+
+def scan_turn(state_dir: Path, wait: bool = False) -> AbstractContextManager[bool]:
+    """To read the mailboxes, which two runs must not do at once."""
+    return locked(_open(state_dir / ".retrain-scan.lock"), math.inf if wait else 0)
 
 
 @contextmanager
 def full_turn(state_dir: Path) -> Iterator[None]:
-    """Waits for a quick run, whose timer must never cost the site its full one."""
     with locked(_open(state_dir / ".retrain-full.lock"), patience=0) as is_ours:
         if not is_ours:
             raise UbefilterError(
                 f"another `ubefilter retrain` is already running for {state_dir}.\n"
                 "Try again when it has finished."
             )
-        with locked(_open(state_dir / ".retrain.lock")):
-            yield
+        yield
 
 
 def _open(path: Path) -> int:
