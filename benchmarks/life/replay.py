@@ -13,11 +13,12 @@ from benchmarks.bench import Bench
 from benchmarks.corpora import cache_folder
 from benchmarks.life import peers
 from benchmarks.life.served import served
-from benchmarks.life.users import COST_RATIO, HABITS, STARTS, Errors, Habits, cost, live, plan
+from benchmarks.life.users import COST_RATIO, HABITS, STARTS, Errors, Habits, Life, cost, live, plan
 from benchmarks.peers.scores import RSPAMD
 from benchmarks.sites import in_time_order
 from benchmarks.starter_mail import unseen_starter
 from benchmarks.tables import progress, ratio, remark, table
+from ubefilter.model.choice import Estimate
 
 MAX_MESSAGES = 2000
 """A site lives through its newest mail, up to this much."""
@@ -34,6 +35,8 @@ class Replay:
     """By filter."""
     bogofilter_settings: str
     reasons: Counter[str]
+    rated: list[str]
+    """The cells that compare the stated error rates with the errors."""
 
     @property
     def relative_cost(self) -> float:
@@ -70,7 +73,23 @@ def _replays(bench: Bench, starts: Sequence[str], habits: Sequence[Habits]) -> I
             if RSPAMD in bench.peers and (found := peers.rspamd_life(life)):
                 errors["rspamd"] = found[1]
             progress(", ".join(f"{name} paid {cost(each):,}" for name, each in errors.items()))
-            yield Replay(site.name, start, life.habits, errors, settings, ours.reasons)
+            rated = _rated(life, ours.stated, errors["ubefilter"])
+            yield Replay(site.name, start, life.habits, errors, settings, ours.reasons, rated)
+
+
+def _rated(life: Life, stated: list[Estimate | None], errors: list[Errors]) -> list[str]:
+    """The weeks with stated rates; then each kind of error in them: seen, expected, and at most."""
+    counts = []
+    for letters, rates, (tagged, missed) in zip(life.rounds, stated, errors, strict=True):
+        spam = sum(letter.is_spam for letter in letters)
+        if rates is not None:
+            ham = len(letters) - spam
+            of_ham = (tagged, ham * rates.fp_rate, ham * rates.fp_rate_upper)
+            of_spam = (missed, spam * (1 - rates.tp_rate), spam * (1 - rates.tp_rate_lower))
+            counts.append((of_ham, of_spam))
+    if not counts:
+        return ["0", "", ""]
+    return [str(len(counts)), *("{:.0f} / {:.1f} / {:.0f}".format(*e) for e in np.sum(counts, 0))]
 
 
 def _report(title: str, replays: list[Replay]) -> None:
@@ -99,6 +118,11 @@ def _report(title: str, replays: list[Replay]) -> None:
         "then those two counts. Retraining ended: "
         + ", ".join(f"{count} {reason}" for reason, count in reasons.most_common())
         + "."
+    )
+    table(
+        f"{title}: errors seen / expected / at most, while rates were stated",
+        ["Site", "Start", "Weeks", "Good mail tagged", "Spam missed"],
+        [[each.site, each.start, *each.rated] for each in replays],
     )
 
 

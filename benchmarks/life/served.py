@@ -18,6 +18,9 @@ from benchmarks.life.spool import Spool, address, without_postmark
 from benchmarks.life.users import MONTH, ROUNDS, Fate, Letter
 from benchmarks.processes import START_SECONDS, Argv, daemon, free_port
 from ubefilter.errors import UbefilterError
+from ubefilter.model.choice import Estimate
+from ubefilter.model.file import load_model
+from ubefilter.model.locate import model_path
 from ubefilter.policy.headers import RecordedVerdict, recorded_verdict
 from ubefilter.state.memory.change import Label
 from ubefilter.state.memory.store import record
@@ -54,6 +57,8 @@ class Served:
         self._delivered: list[bytes] = []
         self._junk: list[tuple[float, Path]] = []
         self.reasons: Counter[str] = Counter()
+        self.stated: list[Estimate | None] = []
+        """For each round, the rates that the site's own model stated, if it had one."""
 
     def begin(self, letters: Sequence[Letter]) -> None:
         for number, letter in enumerate(letters):
@@ -63,6 +68,8 @@ class Served:
 
     def deliver(self, letters: Sequence[Letter]) -> list[bool]:
         self._delivered, tagged = [], []
+        model = load_model(model_path(self._spool.config))
+        self.stated.append(None if model.is_starter else model.choose().tag.estimate)
         with self._connect() as client:
             for letter in letters:
                 verdict = self._send(client, letter.path.read_bytes(), letter.user)

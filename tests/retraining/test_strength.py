@@ -158,3 +158,25 @@ def test_one_rescue_outweighs_the_copies_that_were_left_in_junk(tmp_path):
     for flags in (("--quick",), ()):
         assert site.retrain(*flags)["status"] == 0
         assert site.caught(map(forgery, NEW_COPIES)) == 0
+
+
+def test_a_site_that_began_without_spam_gets_its_rates_once_it_has_caught_enough(tmp_path):
+    site = MaildirSite(tmp_path, junk=0)
+    for number in range(200):
+        site.deliver([spam(number)], "Yes", ".Junk", day=number // 2)
+    assert "at least 3 spam must be ones that it did not flag" in site.retrain()["explanation"]
+    site.deliver(map(spam, range(200, 203)), "No", ".Junk")
+    result = site.retrain()
+    assert result["promoted"] and not site.model.is_starter
+    tag, validated = site.model.choose().tag, site.model.provenance.validation_spam
+    # Had people sorted this mail, the bound would be this one.
+    assert tag.true_positives == validated
+    assert 1 - tag.estimate.tp_rate_lower > 1.4 * (1 - 0.05 ** (2 / validated))
+
+
+def test_spam_that_users_opened_and_left_does_not_teach_a_new_site_to_pass_it(tmp_path):
+    site = MaildirSite(tmp_path, junk=0)
+    site.deliver(map(spam, range(4)), "No", ".Junk")
+    site.deliver(map(spam, range(4, 10)), "No", user="bob")
+    assert site.retrain("--quick")["promoted"]
+    assert site.caught(map(spam, NEW_COPIES)) >= 18 and site.caught(map(ham, NEW_COPIES)) == 0

@@ -19,6 +19,7 @@ from ubefilter.retraining.incumbent import Incumbent
 from ubefilter.retraining.kept_comparison import discard_if_rates_are_outdated, open_checkpoint
 from ubefilter.retraining.label_checks import LabelChecks
 from ubefilter.retraining.labels import Labels, key
+from ubefilter.retraining.own_verdicts import shortage, with_unreported_errors
 from ubefilter.retraining.resemblance import words_of
 from ubefilter.retraining.site_mail import RememberedMail
 from ubefilter.retraining.strength import DOUBTED, WEIGHTS, weigh_labels
@@ -27,7 +28,7 @@ from ubefilter.trainer.cluster import training_workers
 from ubefilter.trainer.corpus import Corpus, build_corpus
 from ubefilter.trainer.site import site_recipe
 from ubefilter.trainer.timeline import Timeline
-from ubefilter.trainer.training import MIN_MESSAGES, Outcome, refit, train
+from ubefilter.trainer.training import Outcome, refit, train
 from ubefilter.trainer.workers import Workers
 
 
@@ -38,19 +39,6 @@ class Trained:
     decision: Decision
     outcome: Outcome | None
     """None for a refit."""
-
-
-def shortage(records: list[Record], trust_flagged: bool) -> str | None:
-    """Why this mail is too little for the full comparison, if it is."""
-    # On our own verdicts alone, a model would seem to miss no spam at all.
-    counted = [e.is_spam for e in records if trust_flagged or e.origin is not Origin.FLAGGED]
-    ham, spam = counted.count(False), counted.count(True)
-    if min(ham, spam) >= MIN_MESSAGES:
-        return None
-    return (
-        f"The full comparison needs {MIN_MESSAGES} good messages and {MIN_MESSAGES} spam that "
-        f"ubefilter did not flag itself, and there are {ham:,} and {spam:,}."
-    )
 
 
 def missing_mail(mail: RememberedMail, incumbent: Incumbent, is_spam: bool) -> str | None:
@@ -104,7 +92,7 @@ class FullTraining:
                 discard_if_rates_are_outdated(kept, config, self.mail, records, incumbent)
             with training_workers(config.training) as cluster:
                 outcome = train(corpus, recipe, costs, cluster, paths, kept)
-            model = outcome.model
+            model = with_unreported_errors(outcome.model, records)
         if problem := catches_next_to_nothing(model, model.choose(config.costs)):
             print(f"warning: {problem}", file=sys.stderr)
         missing = missing_mail(self.mail, incumbent, False) or missing_mail(
