@@ -33,18 +33,27 @@ if string :contains "${from}" @JUNK_NAMES@ {
   set "from" "junk";
 }
 
+# An "undo" counts only if it reverses this user's own correction of the message.
 if environment :is "imap.cause" "COPY" {
   if allof (string :is "${to}" "junk", not string :is "${from}" "junk") {
     pipe :copy :try "ubefilter-learn" ["spam", "copy"];
   } elsif allof (string :is "${from}" "junk", not string :is "${to}" "junk") {
     pipe :copy :try "ubefilter-learn" ["ham", "copy"];
+  } elsif string :contains "${from}" @TRASH_NAMES@ {
+    pipe :copy :try "ubefilter-learn" ["ham", "undo"];
   }
-# Outlook moves a message by uploading it again. A migration uploads too, so an upload counts only
-# if it goes against a verdict of ubefilter's own, which mail from another server does not bear.
-} elsif string :is "${to}" "junk" {
-  if header :matches ["X-Spam-Status", "X-Ubefilter-Status"] "No,*model=*" {
+# Outlook moves a message by uploading it again. A migration uploads too, so an upload is a new
+# correction only if it goes against a verdict of ubefilter's own, which other mail does not bear.
+} elsif header :matches ["X-Spam-Status", "X-Ubefilter-Status"] "No,*model=*" {
+  if string :is "${to}" "junk" {
     pipe :copy :try "ubefilter-learn" ["spam", "append"];
+  } else {
+    pipe :copy :try "ubefilter-learn" ["ham", "undo"];
   }
 } elsif header :matches ["X-Spam-Status", "X-Ubefilter-Status"] "Yes,*model=*" {
-  pipe :copy :try "ubefilter-learn" ["ham", "append"];
+  if string :is "${to}" "junk" {
+    pipe :copy :try "ubefilter-learn" ["spam", "undo"];
+  } else {
+    pipe :copy :try "ubefilter-learn" ["ham", "append"];
+  }
 }

@@ -1,6 +1,7 @@
 """Dovecot and the drop folder as deploy/install leaves them. test_sieve.py has the rules."""
 
 import json
+from itertools import pairwise
 
 import pytest
 
@@ -26,9 +27,11 @@ def move(imap, source, target):
     assert imap.uid("MOVE", "1:*", target)[0] == "OK"
 
 
-def test_the_store_takes_in_a_users_moves_and_the_later_one_stands(host, imap):
-    move(imap, "INBOX", "Junk")
-    move(imap, "Junk", "INBOX")
+@pytest.mark.parametrize("way", [("Junk",), ("Junk", "Trash")], ids=["directly", "through Trash"])
+def test_the_store_takes_in_a_users_moves_and_the_later_one_stands(host, imap, way):
+    for source, target in pairwise(["INBOX", *way, "INBOX"]):
+        imap.create(target)
+        move(imap, source, target)
     listed = host.run("ubefilter", "corrections", "list", "--user", ALICE, "--json").stdout
     (correction,) = json.loads(listed)["corrections"]
     assert (correction["user"], correction["label"]) == (ALICE, "ham")

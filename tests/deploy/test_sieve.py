@@ -168,12 +168,20 @@ def test_an_upload_is_a_correction_only_if_it_goes_against_our_own_verdict(dovec
         ("Junk", b"", []),
         ("Junk", foreign, []),
         ("INBOX", foreign.replace(b"No,", b"Yes,"), []),
-        ("Junk", TAGGED, []),
-        ("INBOX", PASSED, []),
+        ("Junk", TAGGED, ["spam.undo"]),
+        ("INBOX", PASSED, ["ham.undo"]),
+        ("INBOX", foreign, []),
         ("Trash", TAGGED, []),
     ]:
         assert imap.append(folder, None, None, crlf(fields + spam(1)))[0] == "OK"
         assert taken(dovecot) == expected, (folder, fields)
+
+
+def test_a_move_out_of_trash_takes_back_a_correction_but_makes_none(dovecot, imap):
+    deliver(dovecot, ham(1))
+    move(imap, "INBOX", "Trash")
+    move(imap, "Trash", "INBOX")
+    assert taken(dovecot) == ["ham.undo"]
 
 
 def test_sieve_and_training_know_the_same_junk_and_trash_folders(dovecot, imap):

@@ -20,7 +20,7 @@ CLIENT_SECONDS = 5
 
 # Version 4 of Dovecot's script protocol: settings, "-", the arguments, a blank line, the input.
 _REQUEST = re.compile(
-    rb"VERSION\tscript\t4\t\d+\n((?:[^\n]*=[^\n]*\n)*)-\n(spam|ham)\n(copy|append)\n\n"
+    rb"VERSION\tscript\t4\t\d+\n((?:[^\n]*=[^\n]*\n)*)-\n(spam|ham)\n(copy|append|undo)\n\n"
 )
 _USER = re.compile(rb"^env_USER=(.*)", re.MULTILINE)
 _MAX_REQUEST_BYTES = 16 * 1024

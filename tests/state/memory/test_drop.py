@@ -49,3 +49,11 @@ def test_an_upload_of_old_mail_is_a_migration_and_no_correction(spool, folder):
     for raw in (old, new):
         hook(folder, "spam.append", b"alice", raw)
     assert held(spool) == [(new, True)]
+
+
+def test_a_move_back_reverses_that_users_own_correction_and_no_other(spool, folder):
+    for number, user in enumerate((b"alice", b"bob")):
+        hook(folder, "spam.append", user, note(number), seconds_ago=9 - number)
+    for number in range(3):
+        hook(folder, "ham.undo", b"alice", note(number))
+    assert held(spool) == [(note(1), True), (note(0), False)]

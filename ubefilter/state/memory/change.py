@@ -22,6 +22,8 @@ class Change:
     when: float
     user: str = ""
     """Empty for the admin, who speaks for the whole site."""
+    is_undo: bool = False
+    """It counts only if this user has said the opposite of this message."""
 
 
 def checked_user(text: str) -> str:

@@ -34,7 +34,7 @@ BATCH_BYTES = 8 * 1024 * 1024
 MAX_APPENDED_AGE = 30 * 86400
 """A client that uploads older mail is migrating it, not moving it."""
 
-_NAME = re.compile(r"[0-9a-f-]{32,36}\.(spam|ham|forget)\.(copy|append)")
+_NAME = re.compile(r"[0-9a-f-]{32,36}\.(spam|ham|forget)\.(copy|append|undo)")
 _FORMAT_1_NAME = re.compile(r"[0-9]{20}\.[0-9a-f]{32}\.(spam|ham|forget)")
 _MAX_FILE_BYTES = MAX_MESSAGE_BYTES + 4096
 _ABANDONED_SECONDS = 24 * 3600
@@ -120,7 +120,7 @@ def _change(name: str, content: bytes, when: float) -> Change | None:
     if named[2] == "append" and (arrival(StoredMessage("", raw)) or when) < when - MAX_APPENDED_AGE:
         return None
     who = checked_user(user.decode(errors="replace")) if user else ""
-    return Change(Label(named[1]), raw, when, who)
+    return Change(Label(named[1]), raw, when, who, is_undo=named[2] == "undo")
 
 
 def _remove(folder: int, names: list[str], keep: bool) -> None:

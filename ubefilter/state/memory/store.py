@@ -189,6 +189,8 @@ def _apply(database: Database, change: Change) -> Outcome:
     is_spam = change.label is Label.SPAM
     query = "SELECT is_spam FROM corrections WHERE identity = ? AND user = ?"
     old = database.column(bool, query, key, user)
+    if change.is_undo and old != [not is_spam]:
+        return Outcome.UNKNOWN
     database.run(
         "INSERT OR REPLACE INTO corrections (identity, user, is_spam, learned, size, raw)"
         " VALUES (?, ?, ?, ?, ?, ?)",
