@@ -23,7 +23,7 @@ from benchmarks.smtp_load import SmtpLoad, sink
 from benchmarks.tables import progress, ratio, table
 from ubefilter.errors import UbefilterError
 
-CONNECTIONS = 4
+CONNECTIONS = 8
 MIN_MESSAGES = 200
 BASELINE = "rspamd, Bayes alone, Unix"
 _POSTMARK = re.compile(rb"\AFrom .*\n")
@@ -38,6 +38,7 @@ class Contender:
     """ubefilter's, which has a line for each verdict."""
     delivered: int = 0
     cpu_ms: list[float] = field(default_factory=list)
+    parallel_cpu_ms: list[float] = field(default_factory=list)
     latencies_ms: list[float] = field(default_factory=list)
     rates: list[float] = field(default_factory=list)
 
@@ -50,12 +51,15 @@ class Contender:
         self.cpu_ms.append(1000 * (tree_cpu_seconds(*self.roots) - before) / len(messages))
         self.delivered += len(messages)
 
-    def in_parallel(self, messages: list[bytes]) -> float:
-        """Messages a second."""
-        start = time.perf_counter()
+    def in_parallel(self, messages: list[bytes]) -> None:
+        start, before = time.perf_counter(), tree_cpu_seconds(*self.roots)
+        self.warm_up(messages)
+        self.rates.append(len(messages) / (time.perf_counter() - start))
+        self.parallel_cpu_ms.append(1000 * (tree_cpu_seconds(*self.roots) - before) / len(messages))
+
+    def warm_up(self, messages: list[bytes]) -> None:
         with ThreadPoolExecutor(CONNECTIONS) as pool:
             self.delivered += len(list(pool.map(self.deliver, messages)))
-        return len(messages) / (time.perf_counter() - start)
 
     def require_all_scored(self) -> None:
         """A message that is passed through unscored costs little, and must not count."""
@@ -72,33 +76,41 @@ def run(bench: Bench, site: Site, rounds: int) -> None:
     with _contenders(bench, site) as contenders:
         progress(f"Warming up on {site.name}")
         for each in contenders:
-            each.in_parallel(messages)
+            each.warm_up(messages)
         for number in range(rounds):
             progress(f"Round {number + 1} of {rounds}")
             for each in contenders[:: -1 if number % 2 else 1]:
                 each.one_at_a_time(load)
-                each.rates.append(each.in_parallel(load))
-        baseline = next((median(c.cpu_ms) for c in contenders if c.name == BASELINE), 0)
+                each.in_parallel(load)
+        baseline = next((each for each in contenders if each.name == BASELINE), None)
         rows = [_row(each, baseline) for each in contenders]
         for each in contenders:
             each.require_all_scored()
-    columns = ["Daemon", "CPU ms a message (range)", "Ratio to rspamd", "p50 ms", "p99 ms"]
+    columns = ["Daemon", "CPU ms a message (range)", "Ratio to rspamd"]
+    columns += [f"The same, {CONNECTIONS} connections", "Ratio", "p50 ms", "p99 ms"]
     columns += ["Messages a second", "Busiest process, RSS / PSS MiB", "All, PSS MiB"]
     size = sum(map(len, messages)) / len(messages) / 1000
     table(f"Daemons on {site.name}: {len(messages):,} messages, mean {size:.0f} kB", columns, rows)
 
 
-def _row(contender: Contender, baseline_ms: float) -> list[str]:
-    cpu, pids = contender.cpu_ms, tree(*contender.roots)
+def _row(contender: Contender, baseline: Contender | None) -> list[str]:
+    pids = tree(*contender.roots)
     rss, pss = memory_mib([max(pids, key=cpu_seconds)])
     return [
         contender.name,
-        f"{median(cpu):.2f} ({min(cpu):.2f} to {max(cpu):.2f})",
-        ratio(median(cpu), baseline_ms),
+        *_cpu_cells(contender.cpu_ms, baseline.cpu_ms if baseline else [0]),
+        *_cpu_cells(contender.parallel_cpu_ms, baseline.parallel_cpu_ms if baseline else [0]),
         *(f"{each:.2f}" for each in np.percentile(contender.latencies_ms, [50, 99])),
         f"{median(contender.rates):,.0f}",
         f"{rss:.0f} / {pss:.0f}",
         f"{memory_mib(pids)[1]:.0f}",
+    ]
+
+
+def _cpu_cells(ms: list[float], baseline_ms: list[float]) -> list[str]:
+    return [
+        f"{median(ms):.2f} ({min(ms):.2f} to {max(ms):.2f})",
+        ratio(median(ms), median(baseline_ms)),
     ]
 
 

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from tests.support.packages import CHECKOUT
-from ubefilter.config.section import keys_of
+from ubefilter.config.mistakes import keys_of
 from ubefilter.config.senders import SendersSettings
 from ubefilter.config.site import Config, load_config
 

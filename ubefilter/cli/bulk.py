@@ -12,6 +12,7 @@ from ubefilter.config.limits import Limits
 from ubefilter.errors import UbefilterError
 from ubefilter.mailboxes.storage import StoredMessage
 from ubefilter.mailboxes.tally import printable
+from ubefilter.servers.memory import freeze_heap
 from ubefilter.servers.timed_process import Died, Forker, OutOfTime, TimedProcess, limit_cpu
 
 T = TypeVar("T")
@@ -48,6 +49,7 @@ def map_messages(
     first = list(islice(batches, 3))
     if is_many := len(first) == 3:
         prepare()
+        freeze_heap()
     runners = [_Runner(work, cpu_seconds, failed) for _ in range(jobs if is_many else 1)]
     busy: deque[_Runner[T]] = deque()
     try:

@@ -6,14 +6,14 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from ubefilter.cli import options
 from ubefilter.cli.bulk import map_messages
 from ubefilter.cli.envelope import add_envelope, envelope_of
-from ubefilter.cli.explain import Account, explain
 from ubefilter.errors import UbefilterError
 from ubefilter.mailboxes.storage import StoredMessage, read_path, read_stream
 from ubefilter.mailboxes.tally import Tally, printable
@@ -26,6 +26,9 @@ from ubefilter.senders.history import delivered_standing
 from ubefilter.senders.proof import Outcome, Proof
 from ubefilter.senders.sender import Sender
 from ubefilter.senders.standing import Standing
+
+if TYPE_CHECKING:
+    from ubefilter.cli.explain import Account
 
 _RECORDED = "recorded"
 
@@ -55,12 +58,14 @@ def run(args: argparse.Namespace) -> int:
     config = options.configure(args)
     judge = Judge(load_model(model_path(config)), config, prepared=False)
     envelope = envelope_of(args)
+    if args.explain:
+        from ubefilter.cli.explain import explain
     show = _as_json if args.json else _as_text
     # Mail has scripts that the terminal's encoding may lack. A write for each line is slow.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", write_through=sys.stdout.isatty())
 
-    def lines(source: str, verdict: Verdict, account: Account | None) -> tuple[str, str | None]:
+    def lines(source: str, verdict: Verdict, account: "Account | None") -> tuple[str, str | None]:
         trouble = verdict.error and printable(f"{source}: {verdict.error}")
         return show(source, verdict, account), trouble
 
@@ -118,7 +123,7 @@ def _with_standing(sender: Sender, name: str | None) -> Sender:
     return replace(sender, standing=standing, proof=Proof(outcome, "the standing was given"))
 
 
-def _as_json(source: str, verdict: Verdict, account: Account | None) -> str:
+def _as_json(source: str, verdict: Verdict, account: "Account | None") -> str:
     result: dict[str, Any] = {
         "source": source,
         "score": verdict.score,
@@ -134,7 +139,7 @@ def _as_json(source: str, verdict: Verdict, account: Account | None) -> str:
     return json.dumps(result | account.as_json() if account else result)
 
 
-def _as_text(source: str, verdict: Verdict, account: Account | None) -> str:
+def _as_text(source: str, verdict: Verdict, account: "Account | None") -> str:
     score = "-" if verdict.score is None else display_score(verdict.score)
     tests = ",".join([verdict.reason, *verdict.rules])
     line = f"{verdict.action:<7} {score:>6}  {tests}  {printable(source)}"

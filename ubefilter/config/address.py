@@ -1,22 +1,21 @@
 """Where a daemon listens, as Postfix and Sendmail write it."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 MAX_SOCKET_PATH_BYTES = 107
 
 
-@dataclass(frozen=True, slots=True)
-class UnixAddress:
+class UnixAddress(Struct, frozen=True):
     path: Path
 
     def __str__(self) -> str:
         return f"unix:{self.path}"
 
 
-@dataclass(frozen=True, slots=True)
-class InetAddress:
+class InetAddress(Struct, frozen=True):
     host: str
     port: int
 

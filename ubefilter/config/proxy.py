@@ -1,8 +1,9 @@
 """[proxy]: where the proxy listens and forwards, and whom it trusts."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from ubefilter.config.address import Address, parse_address
 from ubefilter.config.limits import Positive
@@ -13,8 +14,7 @@ _FORWARD = re.compile(r"(smtp|lmtp)(?:\+unix://(.+)|://([^/@]+)/?)", re.IGNORECA
 _HOSTNAME = re.compile(r"[A-Za-z0-9._-]{1,255}")
 
 
-@dataclass(frozen=True, slots=True)
-class Forward:
+class Forward(Struct, frozen=True):
     lmtp: bool
     address: Address
 

@@ -3,8 +3,9 @@
 import operator
 import re
 from collections.abc import Callable, Container
-from dataclasses import dataclass
 from typing import NoReturn, TypeAlias
+
+from msgspec import Struct
 
 NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
 MAX_NESTING = 30
@@ -33,8 +34,7 @@ _LEVEL_OF_NOT = 2
 """The word takes a whole comparison, as people read it, while `!` takes one name."""
 
 
-@dataclass(frozen=True, slots=True)
-class Condition:
+class Condition(Struct, frozen=True):
     names: frozenset[str]
     value: Term
     """Of the names that matched. The condition holds unless it is 0."""

@@ -2,7 +2,8 @@
 
 import ipaddress
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ubefilter.config.patterns import canonical_domain, looks_like_network
 from ubefilter.config.section import Section
@@ -41,8 +42,7 @@ class SendersSettings(Section, frozen=True):
         return bool(self.verify or self.client_lists or self.link_lists)
 
 
-@dataclass(frozen=True, slots=True)
-class DnsList:
+class DnsList(Struct, frozen=True):
     zone: str
     codes: tuple[frozenset[int], ...] | None
     """The values that each octet of an answer may have, if the admin narrowed them."""

@@ -145,7 +145,8 @@ def _normalised(texts: Iterable[str], room: int) -> list[str]:
     pieces = []
     for text in texts:
         # An mbox may have quoted these lines, and not every reader can undo that.
-        piece = normalised_prefix(text.replace(">From ", "From "), room) if text and room > 0 else ""
+        unquoted = text.replace(">From ", "From ") if room > 0 else ""
+        piece = unquoted and normalised_prefix(unquoted, room)
         pieces.append(piece)
         room -= len(piece) + bool(piece)
     return pieces

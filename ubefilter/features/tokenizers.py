@@ -75,7 +75,8 @@ def _second_bytes(size: int) -> Callable[[bytes], Offsets]:
 def _word_starts(data: bytes) -> Offsets:
     """Where each word, space or punctuation mark starts, counted from after the opening space."""
     after_end = np.frombuffer(data.translate(_ENDS_WORD), _BOOL, len(data) - 1)
-    starts: Offsets = (after_end | np.frombuffer(data.translate(_STARTS_WORD), _BOOL, -1, 1)).nonzero()[0]
+    at_start = np.frombuffer(data.translate(_STARTS_WORD), _BOOL, -1, 1)
+    starts: Offsets = (after_end | at_start).nonzero()[0]
     return starts
 
 

@@ -2,10 +2,10 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import msgspec
 import numpy as np
+from msgspec import Struct
 
 from ubefilter.config.limits import Limits
 from ubefilter.features.formats import NEWEST
@@ -14,8 +14,7 @@ from ubefilter.features.settings import FeatureSettings
 from ubefilter.features.tokenizers import Hashes
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Vector:
+class Vector(Struct, frozen=True, eq=False):
     slots: Slots
     tokens: Hashes
     """Of all the text, in order, for its passages."""

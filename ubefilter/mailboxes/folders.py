@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from ubefilter.mailboxes.containers import SDBOX_NAME
 from ubefilter.mailboxes.tally import Tally
@@ -24,8 +25,7 @@ Exclusion = Callable[[str], bool]
 """Says of a path whether to leave it, and all below it, unread."""
 
 
-@dataclass(frozen=True, slots=True)
-class Listing:
+class Listing(Struct, frozen=True):
     messages: dict[str, str]
     """Files that are exactly one message, by a name that outlasts a change of flags."""
     files: list[str]

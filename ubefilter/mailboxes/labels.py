@@ -1,8 +1,9 @@
 """Which of the mail inside a named path takes the path's label, and in what form."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ubefilter.errors import UbefilterError
 from ubefilter.mailboxes.roles import FolderNames, Role, without_suffix

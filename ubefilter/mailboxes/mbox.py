@@ -3,8 +3,9 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import chain
+
+from msgspec import Struct
 
 from ubefilter.message.headers import decode_value, split_message
 
@@ -35,8 +36,7 @@ _MOZILLA_IMAP_DELETED = re.compile(rb"\s*[0-9a-f]{2}[2367abef][0-9a-f]{5}\s*", r
 _OLDER_THAN_EXPORT = (b"received", b"delivered-to", b"return-path", b"x-mozilla-status")
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(Struct, frozen=True):
     postmark: bytes
     """The "From " line before the message."""
     raw: bytes

@@ -4,11 +4,11 @@ import functools
 import re
 import tomllib
 import unicodedata
-from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from ubefilter.config.site import Config
 from ubefilter.errors import UbefilterError
@@ -29,8 +29,7 @@ class Role(StrEnum):
     DRAFTS = "Drafts"
 
 
-@dataclass(frozen=True, slots=True)
-class FolderNames:
+class FolderNames(Struct, frozen=True):
     """The common names of the special folders, and a site's own, which outrank them."""
 
     added: tuple[tuple[str, Role], ...] = ()

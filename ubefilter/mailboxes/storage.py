@@ -4,10 +4,11 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
+
+from msgspec import Struct
 
 from ubefilter.errors import UbefilterError
 from ubefilter.mailboxes.compression import CHUNK_BYTES, MAGIC, DecompressionError, decompress
@@ -41,8 +42,7 @@ _MAIL_FIELD = re.compile(
 _BOM = b"\xef\xbb\xbf"
 
 
-@dataclass(frozen=True, slots=True)
-class StoredMessage:
+class StoredMessage(Struct, frozen=True):
     source: str
     """The file's path; with `:N` after it for the Nth of several messages in an mbox."""
     raw: bytes

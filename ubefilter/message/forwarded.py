@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
+
+from msgspec import Struct
 
 from ubefilter.message.headers import decode_value, split_part
 from ubefilter.message.libraries import Libraries
@@ -19,8 +20,7 @@ _MAX_VALUE_BYTES = 2000
 _OUR_STATUS = re.compile(rb"\smodel=[0-9a-f]{12}\s*\Z")
 
 
-@dataclass(frozen=True, slots=True)
-class _Part:
+class _Part(Struct, frozen=True):
     """A MIME part, whose body lies in `raw[start:end]`."""
 
     raw: bytes

@@ -3,6 +3,7 @@
 import binascii
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import islice
 
 from ubefilter.message.charsets import decode_as_browser
@@ -88,13 +89,18 @@ def find_fields(
     field with its line end, and its group 1 is the raw value.
     """
     end = header_end(raw, start) if end is None else end
-    opening = rb"(?i:%s)[ \t\0]*+:" % name
-    field = re.compile(rb"%s(%s)\n?" % (opening, REST_OF_FIELD))
+    field, before_field = _field_patterns(name)
     if first := field.match(raw, start, end):
         yield first
-    for line_end in re.compile(rb"\n(?=%s)" % opening).finditer(raw, start, end):
+    for line_end in before_field.finditer(raw, start, end):
         if found := field.match(raw, line_end.end(), end):
             yield found
+
+
+@lru_cache
+def _field_patterns(name: bytes) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
+    opening = rb"(?i:%s)[ \t\0]*+:" % name
+    return re.compile(rb"%s(%s)\n?" % (opening, REST_OF_FIELD)), re.compile(rb"\n(?=%s)" % opening)
 
 
 def field_values(raw: bytes, name: bytes) -> list[str]:

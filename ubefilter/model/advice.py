@@ -2,7 +2,8 @@
 
 import math
 import time
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ubefilter.config.costs import DEFAULT_COST_RATIO, Costs
 from ubefilter.model.choice import Choice, Vertex
@@ -19,8 +20,7 @@ NOT_YET_RATED = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Problem:
+class Problem(Struct, frozen=True):
     text: str
     """What is wrong, and its likely cause."""
     remedy: str

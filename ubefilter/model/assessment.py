@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ubefilter.model.choice import Choice, Vertex
 from ubefilter.model.model import REQUIRED, Model
 from ubefilter.model.scorer import Features
 
 
-@dataclass(frozen=True, slots=True)
-class Assessment:
+class Assessment(Struct, frozen=True):
     score: float
     vertex: Vertex
     """The tagging vertex that gave the score."""

@@ -24,16 +24,12 @@ from ubefilter.model.gram_scorer import GramScorer
 from ubefilter.model.model import Model, Provenance
 from ubefilter.model.retrained_costs import without_site_costs
 from ubefilter.model.scorer import Scorer, require
-from ubefilter.model.term_scorers import KernelScorer, LinearScorer, RuleScorer, TreeScorer
 
 FORMAT_VERSION = 2
 MAX_MODEL_BYTES = 512 * 1024 * 1024
 MANIFEST = "model.json"
 
 _Kind = TypeVar("_Kind", bound=Scorer)
-_KINDS: dict[str, Any] = {
-    each.kind: each for each in (GramScorer, LinearScorer, TreeScorer, RuleScorer, KernelScorer)
-}
 
 
 class _Version(msgspec.Struct):
@@ -135,7 +131,7 @@ def _decode(content: bytes) -> Model:
             raise _NewerFormat(version)
         manifest = msgspec.json.decode(text, type=_Manifest)
         scorers = tuple(
-            _decode_scorer(archive, str(number), _KINDS[values["kind"]], values)
+            _decode_scorer(archive, str(number), _scorer_class(values["kind"]), values)
             for number, values in enumerate(manifest.scorers)
         )
         adjustment = None
@@ -159,6 +155,15 @@ def _decode(content: bytes) -> Model:
     )
 
 
+def _scorer_class(kind: str) -> type[Scorer]:
+    if kind == GramScorer.kind:
+        return GramScorer
+    # Most models have none of these, and a single `check` is spared their import.
+    from ubefilter.model.term_scorers import SCORERS
+
+    return SCORERS[kind]
+
+
 def _decode_vertex(values: dict[str, Any]) -> Vertex:
     # JSON has no infinity; it is written as null.
     slopes = {key: math.inf for key in ("slope_min", "slope_max") if values[key] is None}
@@ -176,6 +181,7 @@ def _decode_scorer(
         elif name in values:
             fields[name] = msgspec.convert(values[name], field.type)
         elif field.default is dataclasses.MISSING:
-            stream = io.BytesIO(archive.read(f"{path}.npy"))
-            fields[name] = np.lib.format.read_array(stream, allow_pickle=False)
+            with archive.open(f"{path}.npy") as stream:
+                fields[name] = np.lib.format.read_array(stream, allow_pickle=False)
+                require(not stream.read(1), "array length")  # the checksum is tested at the end
     return kind(**fields)

@@ -102,7 +102,7 @@ class GramScorer(Scorer):
 
 
 class _LayerSum:
-    """Scorers, each with its share. Their members stand side by side, and are worked out at once."""
+    """Scorers, each with its share. Their members stand side by side, to be summed at once."""
 
     def __init__(self, layers: Sequence[tuple[GramScorer, float]]) -> None:
         self._layers, self._schema = layers, SCHEMAS[layers[0][0].schema]

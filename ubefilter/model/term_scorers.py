@@ -165,3 +165,8 @@ class KernelScorer(Scorer):
             Evidence.of_term(names[at], score - self._decide(inputs * (positions != at)))
             for at in np.flatnonzero(inputs)
         )
+
+
+SCORERS: dict[str, type[Scorer]] = {
+    each.kind: each for each in (LinearScorer, TreeScorer, RuleScorer, KernelScorer)
+}

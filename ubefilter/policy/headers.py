@@ -3,9 +3,9 @@
 import base64
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from ubefilter.config.policy import PolicySettings
 from ubefilter.message.headers import (
@@ -48,8 +48,7 @@ def forged_prefixes(policy: PolicySettings) -> tuple[str, ...]:
     return ("x-ubefilter-",) if policy.shadow else ("x-ubefilter-", "x-spam-")
 
 
-@dataclass(frozen=True, slots=True)
-class HeaderEdits:
+class HeaderEdits(Struct, frozen=True):
     """Remove the fields with `forged_prefixes`, add `fields`, and perhaps tag the subject."""
 
     verdict: Verdict
@@ -142,8 +141,7 @@ def tests(verdict: Verdict) -> list[str]:
     return [str(verdict.reason), *verdict.rules[: MAX_TESTS - 1]]
 
 
-@dataclass(frozen=True, slots=True)
-class RecordedVerdict:
+class RecordedVerdict(Struct, frozen=True):
     is_spam: bool
     score: float
     """0.0 if the message passed unscored."""

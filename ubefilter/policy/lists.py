@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
+
+from msgspec import Struct
 
 from ubefilter.config.patterns import Network, parse_list_entry
 from ubefilter.config.section import read_text
@@ -23,8 +24,7 @@ class _List(Enum):
     DENY = "deny"
 
 
-@dataclass(frozen=True, slots=True)
-class Listed:
+class Listed(Struct, frozen=True):
     """What the lists say of one message."""
 
     reason: Reason | None = None

@@ -5,7 +5,9 @@ message's score, and a worse one can only raise it.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from msgspec import Struct
 
 from ubefilter.features.formats import SCHEMAS
 from ubefilter.model.advice import per_10000
@@ -22,8 +24,7 @@ STARTER_ROOM = 2.5
 """The most points that the starter gives a sender. It does not know the site's usual spam."""
 
 
-@dataclass(frozen=True, slots=True)
-class Point:
+class Point(Struct, frozen=True):
     choice: Choice
     """With the spam rate of this kind of sender."""
     shift: float = 0.0

@@ -1,7 +1,8 @@
 """Each recipient's operating points and action, all picked from the one model's hull."""
 
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from ubefilter.config.costs import Costs
 from ubefilter.config.patterns import parse_address_pattern
@@ -16,8 +17,7 @@ REMEMBERED_RECIPIENTS = 1024
 REMEMBERED_POINTS = 1024
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Treatment:
+class Treatment(Struct, frozen=True, eq=False):
     choice: Choice
     reject_action: Action
 

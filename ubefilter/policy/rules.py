@@ -1,8 +1,9 @@
 """Which of the admin's rules a message matches, and what they do to it together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from ubefilter.config.rule_conditions import parse_condition
 from ubefilter.config.rules import Rule, RuleAction, check_rules, pattern_options
@@ -16,8 +17,7 @@ _STRONGEST_FIRST: tuple[RuleAction, ...] = ("accept", "reject", "tag")
 _PATTERNS_AT_ONCE = 2000
 
 
-@dataclass(frozen=True, slots=True)
-class Hits:
+class Hits(Struct, frozen=True):
     rules: tuple[Rule, ...] = ()
     """Those that matched and have an action or points, in the configuration's order."""
     action: RuleAction | None = None

@@ -1,7 +1,8 @@
 """All that is asked of DNS about one message, under one deadline."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ubefilter.config.senders import SendersSettings
 from ubefilter.message.domains import registered_domain

@@ -1,7 +1,8 @@
 """What the checks of a sender can find, and whose results speak for the From domain."""
 
-from dataclasses import dataclass
 from enum import StrEnum
+
+from msgspec import Struct
 
 from ubefilter.config.patterns import Client, parse_network
 from ubefilter.message.domains import registered_domain
@@ -25,8 +26,7 @@ class Outcome(StrEnum):
     """It could not be checked, which accuses nobody."""
 
 
-@dataclass(frozen=True, slots=True)
-class Proof:
+class Proof(Struct, frozen=True):
     outcome: Outcome
     why: str
     """A clause for the admin."""
@@ -35,16 +35,14 @@ class Proof:
 NO_AUTHOR = Proof(Outcome.NONE, "From does not hold exactly one address")
 
 
-@dataclass(frozen=True, slots=True)
-class Listings:
+class Listings(Struct, frozen=True):
     has_client: bool = False
     has_link: bool = False
     notes: tuple[str, ...] = ()
     """Each listing, and each failure to ask."""
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(Struct, frozen=True):
     """Of one method, in the words of RFC 8601."""
 
     method: str

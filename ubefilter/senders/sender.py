@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from ubefilter.config.patterns import canonical_domain
 from ubefilter.config.site import Config
@@ -31,8 +32,7 @@ _BY_HISTORY = {None: Standing.STRANGER, False: Standing.KNOWN_GOOD, True: Standi
 _OUTWEIGH_A_RELAY = (Standing.CORRESPONDENT, Standing.REPLY, Standing.KNOWN_GOOD)
 
 
-@dataclass(frozen=True, slots=True)
-class Sender:
+class Sender(Struct, frozen=True):
     standing: Standing
     header: Header
     proof: Proof = _NOT_CHECKED

@@ -4,13 +4,13 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from msgspec.structs import replace
+from msgspec import Struct, convert, to_builtins
+from msgspec.structs import astuple, replace
 
 from ubefilter.message.headers import field_values
-from ubefilter.message.mail import Mail
+from ubefilter.message.mail import Envelope, Mail
 from ubefilter.policy.headers import HeaderEdits
 from ubefilter.policy.judge import Judge
 from ubefilter.policy.log import log_verdict
@@ -26,8 +26,7 @@ LARGE_AT_ONCE = 2
 MESSAGE_ID_WITHIN_BYTES = 128 * 1024
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     verdict: Verdict
     """What the front end is to do. In shadow mode that is always to accept."""
     edits: HeaderEdits
@@ -53,7 +52,9 @@ class Service:
     ) -> Outcome:
         """Never raises. `since` is the `time.monotonic` at which the message ended."""
         try:
-            verdict = self.run(_decide, mail, since, may_reject)
+            # Plain values pass between processes several times as quickly as objects do.
+            values = self.run(_decide, mail.raw, astuple(mail.envelope), since, may_reject)
+            verdict = convert(values, Verdict)
         except Exception as error:
             verdict = self.judge.failure(error.with_traceback(None))
         if verdict.action is Action.QUARANTINE and not may_quarantine:
@@ -87,5 +88,8 @@ class Service:
         self._scorers.close()
 
 
-def _decide(judge: Judge, mail: Mail, since: float, may_reject: bool) -> Verdict:
-    return judge.decide(mail, judge.look_up(mail, since), may_reject)
+def _decide(
+    judge: Judge, raw: bytes, envelope: tuple[Any, ...], since: float, may_reject: bool
+) -> object:
+    mail = Mail(raw, Envelope(*envelope))
+    return to_builtins(judge.decide(mail, judge.look_up(mail, since), may_reject))
