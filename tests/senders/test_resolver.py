@@ -52,10 +52,17 @@ def test_a_truncated_answer_is_fetched_again_over_tcp(site, dns):
 
 
 def test_slow_answers_are_awaited_together(site, dns):
-    """One after the other, these seven would take more than twice the deadline."""
+    """One after the other, these six would take more than twice the deadline."""
     dns.delay, dns.records = 0.7, key_records("office.example")
     verdict = site(**ALL_ON).judge(signed(NOTE, "office.example"), ENVELOPE)
-    assert (verdict.standing, verdict.note, len(dns.questions)) == ("stranger", None, 7)
+    assert (verdict.standing, verdict.note, len(dns.questions)) == ("stranger", None, 6)
+
+
+def test_no_policy_is_asked_for_when_the_domains_own_signature_passes(site, dns):
+    dns.records = key_records("office.example")
+    verdict = site(verify=True).judge(signed(NOTE, "office.example"), ENVELOPE)
+    assert verdict.standing == "stranger"
+    assert ("_dmarc.office.example", "TXT") not in dns.questions
 
 
 def test_a_chain_of_slow_answers_shares_one_deadline(site, dns):

@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
 import dkim
 from dkim.util import InvalidTagValueList, parse_tag_value
@@ -32,6 +33,7 @@ _BLANK_LINE = re.compile(rb"\n\r?\n")
 _LONG_GAP = re.compile(rb"\s{80}")
 # RFC 8301 withdrew rsa-sha1.
 _ALGORITHMS = (b"rsa-sha256", b"ed25519-sha256")
+_read_key = lru_cache(256)(dkim.evaluate_pk)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,9 +55,10 @@ class SignedMessage:
         self._bodies: dict[bool, tuple[int, bytes]] = {}
         self._fields: list[tuple[bytes, bytes]] = []
         self.is_read = self._body_start <= MAX_HEADER_BYTES
-        if self.is_read and not raw[:1].isspace():
+        header = raw[: self._body_start] if self.is_read else b""
+        if b"dkim-signature" in header.lower() and not header[:1].isspace():
             with suppress(dkim.MessageFormatError, IndexError):
-                self._fields = dkim.rfc822_parse(raw[: self._body_start])[0]
+                self._fields = dkim.rfc822_parse(header)[0]
 
     def signatures(self, wanted: Callable[[str], bool]) -> list[Signature]:
         """The topmost few whose signing domain is `wanted`."""
@@ -103,7 +106,7 @@ class SignedMessage:
             return f"there is no usable key at {signature.key_name}"
         checker = dkim.DKIM()
         checker.headers = [field for field in self._fields if field[0].lower() in signed]
-        key = dkim.evaluate_pk(signature.key_name, keys[0])
+        key = _read_key(signature.key_name, keys[0])
         checker.pk, checker.keysize, checker.ktag, checker.seqtlsrpt = key
         if checker.ktag == b"rsa" and checker.pk["publicExponent"] > MAX_EXPONENT:
             return f"there is no usable key at {signature.key_name}"

@@ -18,8 +18,6 @@ MAX_SENDER_LENGTH = 320
 
 def verify(mail: Mail, domain: str, session: Session) -> Proof:
     """Whether the message is from `domain`, which is that of its From address."""
-    for name in _policy_names(domain):
-        session.start(name, "TXT")
     results = []
     try:
         for result in _results(mail, domain, session):
@@ -41,6 +39,10 @@ def _results(mail: Mail, domain: str, session: Session) -> Iterator[Result]:
     signatures = message.signatures(lambda signer: is_aligned(signer, domain))
     for signature in signatures:
         session.start(signature.key_name, "TXT")
+    # The domain's own signature seldom fails, and when it passes, the policy is not needed.
+    if all(signature.domain != domain for signature in signatures):
+        for name in _policy_names(domain):
+            session.start(name, "TXT")
     yield _spf(mail, domain, session)
     for signature in signatures:
         result, reason = message.verify(signature, session)
