@@ -36,6 +36,11 @@ def key_records(*domains):
     }
 
 
+def verifies(raw):
+    """By dkimpy alone, against the RSA key."""
+    return dkim.verify(raw, dnsfunc=lambda *_, **__: _key("rsa")[1])
+
+
 def signed(raw, domain, key="rsa", canon="relaxed/relaxed", selector=None, **options):
     """`key` is "rsa" or "ed", which is also the selector unless another is given."""
     options.setdefault("signature_algorithm", b"ed25519-sha256" if key == "ed" else b"rsa-sha256")

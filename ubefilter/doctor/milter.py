@@ -4,16 +4,9 @@ import shlex
 from collections.abc import Iterator
 
 from ubefilter.config.address import Address, InetAddress, parse_address
+from ubefilter.doctor import probe
 from ubefilter.doctor.accounts import Account
 from ubefilter.doctor.finding import Check, Finding
-from ubefilter.doctor.probe import (
-    TIMEOUT_SECONDS,
-    is_loopback,
-    probe_message,
-    reload_remedy,
-    served_model,
-    unreachable,
-)
 from ubefilter.message.mail import Envelope
 from ubefilter.policy.headers import SHADOW_STATUS, STATUS
 from ubefilter.policy.judge import Judge
@@ -24,16 +17,13 @@ MILTER = Check("milter")
 SOCKET = Check("socket")
 
 _ENVELOPE = Envelope(recipients=("doctor@ubefilter.invalid",), queue_id="doctor")
-_RELOAD = reload_remedy(MILTER)
+_RELOAD = probe.reload_remedy(MILTER)
 
 
 def check_socket(address: Address) -> Iterator[Finding]:
     if isinstance(address, InetAddress):
-        if not is_loopback(address.host):
-            yield SOCKET.warning(
-                f"other machines may reach {address}, and the milter protocol has no login.",
-                "Let only your mail servers through the firewall.",
-            )
+        if not probe.is_loopback(address.host):
+            yield probe.open_to_others(SOCKET, address)
     elif (anyone := Account.stranger()).can_be_tried and address.path.is_socket():
         if anyone.obstacle(address.path, "w") is None:
             yield SOCKET.warning(
@@ -46,14 +36,15 @@ def check_socket(address: Address) -> Iterator[Finding]:
 
 
 def check_milter(judge: Judge) -> Iterator[Finding]:
-    address, gtube = parse_address(judge.config.milter.listen), probe_message(is_spam=True)
+    address, gtube = parse_address(judge.config.milter.listen), probe.probe_message(is_spam=True)
     try:
-        answer = marked = ask_milter(address, gtube, _ENVELOPE, TIMEOUT_SECONDS)
+        answer = marked = ask_milter(address, gtube, _ENVELOPE, probe.TIMEOUT_SECONDS)
         if answer.action is Action.REJECT:
             # Only a message that gets through is told the model's id.
-            marked = ask_milter(address, probe_message(is_spam=False), _ENVELOPE, TIMEOUT_SECONDS)
+            good = probe.probe_message(is_spam=False)
+            marked = ask_milter(address, good, _ENVELOPE, probe.TIMEOUT_SECONDS)
     except OSError as error:
-        yield unreachable(MILTER, address, error)
+        yield probe.unreachable(MILTER, address, error)
         return
     found = f"GTUBE through {address} got the action {answer.action}"
     shadow_status = answer.header(SHADOW_STATUS)
@@ -73,6 +64,6 @@ def check_milter(judge: Judge) -> Iterator[Finding]:
         yield MILTER.ok(f"{found}.")
     else:
         yield MILTER.failed(f"{found}, where this configuration gives {expected}.", _RELOAD)
-    served = served_model(shadow_status or marked.header(STATUS) or "")
+    served = probe.served_model(shadow_status or marked.header(STATUS) or "")
     if served and served != judge.model.id:
-        yield MILTER.failed(f"it serves the model {served}, not {judge.model.id}.", _RELOAD)
+        yield probe.wrong_model(MILTER, served, judge.model.id)

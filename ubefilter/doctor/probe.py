@@ -39,6 +39,17 @@ def unreachable(check: Check, address: Address, error: OSError) -> Finding:
     )
 
 
+def open_to_others(check: Check, address: Address, consequence: str = "") -> Finding:
+    return check.warning(
+        f"other machines may reach {address}, and the protocol has no login.{consequence}",
+        "Let only your mail servers through the firewall.",
+    )
+
+
+def wrong_model(check: Check, served: str, configured: str) -> Finding:
+    return check.failed(f"it serves the model {served}, not {configured}.", reload_remedy(check))
+
+
 def served_model(status: str) -> str | None:
     found = re.search(r"\bmodel=(\w+)", status)
     return found[1] if found else None

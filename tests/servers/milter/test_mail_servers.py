@@ -1,21 +1,18 @@
 """The milter behind real Postfix and real Sendmail."""
 
-import base64
 import json
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import dkim
 import pytest
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.support.cli import ubefilter
 from tests.support.dns_server import DnsServer
 from tests.support.mail import GTUBE, ham, spam
 from tests.support.milter import filtered_server, spam_fields
 from tests.support.private_server import wait_until
+from tests.support.signing import signed, verifies
 from tests.support.smtp import Client, crlf, on_the_wire, send
 from ubefilter.message.headers import field_values
 from ubefilter.message.mail import Envelope
@@ -128,21 +125,10 @@ def test_the_subject_tag_arrives_and_an_8_bit_subject_is_kept(kind, small_model)
 
 @both
 def test_a_dkim_signature_survives(kind, small_model):
-    key = rsa.generate_private_key(65537, 1024)
-    encoding, form = serialization.Encoding, serialization.PrivateFormat.TraditionalOpenSSL
-    private = key.private_bytes(encoding.PEM, form, serialization.NoEncryption())
-    public = key.public_key().public_bytes(
-        encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
-    )
-
-    def verifies(message):
-        return dkim.verify(message, dnsfunc=lambda *_, **__: b"p=" + base64.b64encode(public))
-
     raw = crlf(FORGED.replace(b" :", b":") + spam(2) + b".dot\ntrailing space \n")
-    simple = (b"simple", b"simple")
-    signed = dkim.sign(raw, b"s", b"example.net", private, canonicalize=simple) + raw
+    message = signed(raw, "example.net", canon="simple/simple")
     with filtered_server(kind, small_model) as (server, _, sink):
-        assert send(server.port, signed).startswith("250")
+        assert send(server.port, message).startswith("250")
         data = sink.wait_for(1)[0].data
     assert "X-Spam-Flag: YES" in spam_fields(data)
     assert verifies(data)

@@ -1,16 +1,12 @@
 """The proxy in each of its three places, with real Postfix and Dovecot."""
 
-import base64
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import dkim
 import pytest
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.support.cli import ubefilter
 from tests.support.dovecot import Dovecot
@@ -19,6 +15,7 @@ from tests.support.packages import CHECKOUT
 from tests.support.postfix import Postfix
 from tests.support.private_server import free_port
 from tests.support.proxy import Proxy
+from tests.support.signing import signed, verifies
 from tests.support.sink import Sink
 from tests.support.smtp import Client, crlf, send
 from ubefilter.policy.verdict import display_score
@@ -100,26 +97,15 @@ def test_every_corpus_message_gets_the_verdict_of_check(corpus, spamassassin_mod
 
 @pytest.mark.parametrize("place", PLACES)
 def test_dkim_and_dsn_survive_and_each_hop_is_recorded_once(small_model, place):
-    key = rsa.generate_private_key(65537, 1024)
-    private = key.private_bytes(
-        serialization.Encoding.PEM,
-        serialization.PrivateFormat.TraditionalOpenSSL,
-        serialization.NoEncryption(),
-    )
-    public = key.public_key().public_bytes(
-        serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
-    )
     message = crlf(b"X-Spam-Flag: forged\n" + ham(1) + ".dot \t\n.\nGrüße\n".encode())
-    strict = (b"simple", b"simple")
-    signature = dkim.sign(message, b"s", b"example.net", private, canonicalize=strict)
+    message = signed(message, "example.net", canon="simple/simple")
     with deployed(place, small_model) as (port, _, sink), Client(port) as client:
         client.command("MAIL FROM:<> BODY=8BITMIME RET=HDRS ENVID=Abc")
         client.command('RCPT TO:<"a b"@example.org> NOTIFY=NEVER ORCPT=rfc822;x@example.org')
         client.command("DATA")
-        assert client.finish(signature + message).startswith("250")
+        assert client.finish(message).startswith("250")
         [delivery] = sink.wait_for(1)
-    record = b"v=DKIM1; p=" + base64.b64encode(public)
-    assert dkim.verify(delivery.data, dnsfunc=lambda name, timeout: record)
+    assert verifies(delivery.data)
     assert {"FROM:<>", "RET=HDRS", "ENVID=Abc"} <= set(delivery.mail.split())
     assert delivery.recipients == ('"a b"@example.org',)
     assert {"NOTIFY=NEVER", "ORCPT=rfc822;x@example.org"} <= set(delivery.rcpts[0].split())
