@@ -1,6 +1,6 @@
 """spamd's verdicts through the real spamc and Exim, and its CPU beside SpamAssassin's spamd.
 
-Exits with 1 if a verdict is not that of `check`, a body changes, or the CPU target is missed.
+Exits with 1 if a verdict or score is not `check`'s, a body changes, or the CPU target is missed.
 It needs root and scripts/fetch-mail-servers.
 """
 
@@ -78,7 +78,7 @@ def _agreement(bench: Bench, site: Site, model: Path) -> Iterator[Row]:
                     scores += found.score == float(display_score(checked.scores[n]))
                 bodies += sent[header_end(sent) :] == arrived[header_end(arrived) :]
             row = [site.name, name, len(messages), verdicts, scores, bodies]
-            yield row, verdicts == bodies == len(messages)
+            yield row, verdicts == scores == bodies == len(messages)
 
 
 def _cpu_ms(pid: int, port: int, messages: Sequence[bytes]) -> float:
