@@ -49,6 +49,6 @@ def test_the_audit_notices_each_kind_of_failure():
     for number, reply in [(0, "451"), *enumerate(["250"] * 6 + ["550 5.7.1"] * 2)]:
         ledger.answered(number, reply)
     found = ledger.audit()
-    assert (found.lost, found.damaged, found.misjudged) == ([1], [2, 4, 5], [3])
+    assert (found.lost, found.damaged, found.misjudged) == ([1], [2, 4, 5], [(3, [])])
     assert (found.wrongly_refused, found.duplicates, found.deferrals) == ([6], 1, 1)
     assert (found.accepted, found.rejected_as_spam, len(found.failures)) == (6, 1, 4)

@@ -12,7 +12,7 @@ _VERDICT = re.compile(rb"\nX-Spam-[\w-]+:.*(?:\n[ \t].*)*")
 
 @dataclass(frozen=True)
 class Audit:
-    """The lists hold message numbers, and must all be empty."""
+    """The lists hold message numbers, and must all be empty. `misjudged` has their fields too."""
 
     accepted: int
     rejected_as_spam: int
@@ -20,7 +20,7 @@ class Audit:
     duplicates: int
     lost: list[int]
     damaged: list[int]
-    misjudged: list[int]
+    misjudged: list[tuple[int, list[str]]]
     wrongly_refused: list[int]
 
     COLUMNS = (
@@ -43,7 +43,7 @@ class Audit:
     @property
     def failures(self) -> list[str]:
         return [
-            f"{name.replace('_', ' ')}: {len(numbers):,}, such as {numbers[:5]}"
+            f"{name.replace('_', ' ')}: {len(numbers):,}, such as {numbers[:3]}"
             for name, numbers in vars(self).items()
             if isinstance(numbers, list) and numbers
         ]
@@ -86,7 +86,7 @@ class Ledger:
             if body != sent_body or not _is_kept(sent_header, header):
                 self._damaged.append(number)
             if not self._mail.is_right(number, fields):
-                self._misjudged.append(number)
+                self._misjudged.append((number, fields))
 
     def delivered(self, delivery):
         """For a sink to call. The sender is NUMBER@..."""

@@ -30,7 +30,7 @@ from ubefilter.state.versions import ModelVersions
 REPLACING = ("promote", "reload", "kill_workers", "kill_scorers", "corrupt_model")
 LASTING = ("silence_dns", "fail_dns", "garble_dns", "abandon")
 DOWNSTREAM = ("kill_downstream", "stall_downstream", "defer_downstream")
-ROUND_MESSAGES = 15_000
+ROUND_MESSAGES = 10_000
 """Each fault strikes once in so many messages of its stretch, and at least once."""
 STEP_MESSAGES = 2000
 SENDERS = 4
@@ -94,8 +94,9 @@ class _Trial(Saboteur):
         self.mail.models_in_use = {self.versions.active()}
         self._stretch(range(first, second), lasting)
         self._stretch(range(second, count), ())
+        self._step(None)
         result = self.result
-        result.audit, result.cpu_seconds = self.ledger.audit(), time.process_time() - start
+        result.cpu_seconds = time.process_time() - start
         if set(self.daemon.workers()) != self.lasting_workers:
             result.failures.append("a worker ended that nothing had killed")
         if self.ledger.deferrals > deferrals and not self.front_end.has_downstream:
