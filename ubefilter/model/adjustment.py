@@ -41,11 +41,11 @@ class Adjustment(Scorer):
         require(self.unknown > 0 and (self.rows[:, 1] > 0).all(), "scales")
 
     @cached_property
-    def _table(self) -> NDArray[np.float32]:
-        table = np.zeros((self.bounds[-1], 2), dtype=np.float32)
-        table[:, 1] = self.unknown
-        table[self.slots] = self.rows
-        return table
+    def _table(self) -> tuple[NDArray[np.uint32], NDArray[np.float32]]:
+        """Each slot's row number, and the rows. The first is that of an unknown slot."""
+        numbers = np.zeros(self.bounds[-1], np.uint32)
+        numbers[self.slots] = np.arange(1, len(self.slots) + 1)
+        return numbers, np.concatenate([[[0, self.unknown]], self.rows], dtype=np.float32)
 
     def prepare(self) -> None:
         _ = self._table
@@ -54,7 +54,8 @@ class Adjustment(Scorer):
         slots = document.slots
         edges = slots.searchsorted(self.bounds).tolist()
         views = [view for view in range(len(self.lowest)) if edges[view] < edges[view + 1]]
-        rows = self._table.take(slots[: edges[-1]], axis=0)
+        numbers, rows = self._table
+        rows = rows.take(numbers.take(slots[: edges[-1]]), axis=0)
         totals = np.add.reduceat(rows, [edges[view] for view in views]).tolist() if views else []
         points = self.intercept + sum(
             max(float(weight / square**0.5), self.lowest[view])

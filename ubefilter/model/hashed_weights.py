@@ -33,7 +33,7 @@ class HashedWeights(Struct, dict=True, eq=False):
     def members(self) -> int:
         return int(self.rows.shape[1]) // 2
 
-    def fill(self, table: NDArray[np.float32]) -> None:
+    def fill(self, table: NDArray[np.float16]) -> None:
         """Write every slot's row into a table of zeros."""
         bounds = SCHEMAS[self.schema].bounds
         for view in np.flatnonzero(self.unknown.any(axis=1)):
@@ -45,14 +45,14 @@ class HashedWeights(Struct, dict=True, eq=False):
         counts = np.bitwise_count(self.known)
         return np.asarray(counts.cumsum(dtype=np.int32) - counts)
 
-    def look_up(self, slots: Slots) -> NDArray[np.float32]:
+    def look_up(self, slots: Slots) -> NDArray[np.float16]:
         byte = slots >> 3
         bits_so_far = self.known[byte] >> (7 - (slots & 7))
         is_known = (bits_so_far & 1) == 1
         own = self._rows_before[byte] + np.bitwise_count(bits_so_far) - 1
         rows = self.unknown[SCHEMAS[self.schema].bounds.searchsorted(slots, side="right") - 1]
         rows[is_known] = self.rows[own[is_known]]
-        return rows.astype(np.float32)
+        return rows
 
 
 class JointWeights:
@@ -60,13 +60,14 @@ class JointWeights:
 
     def __init__(self, parts: Sequence[HashedWeights]) -> None:
         self._parts = parts
-        self._table: NDArray[np.float32] | None = None
+        self._table: NDArray[np.float16] | None = None
+        """Single precision would save 5% of a message's time, and cost a worker 20 MiB."""
 
     def prepare(self) -> None:
         """Build the full table, which takes longer than judging a few messages without it."""
         if self._table is None:
             widths = [2 * part.members for part in self._parts]
-            table = np.zeros((SCHEMAS[self._parts[0].schema].width, sum(widths)), np.float32)
+            table = np.zeros((SCHEMAS[self._parts[0].schema].width, sum(widths)), np.float16)
             columns = np.split(table, np.cumsum(widths), axis=1)
             for part, own in zip(self._parts, columns, strict=False):
                 part.fill(own)
@@ -74,5 +75,5 @@ class JointWeights:
 
     def look_up(self, slots: Slots) -> NDArray[np.float32]:
         if self._table is not None:
-            return self._table.take(slots, axis=0)
-        return np.concatenate([part.look_up(slots) for part in self._parts], axis=-1)
+            return self._table.take(slots, axis=0).astype(np.float32)
+        return np.concatenate([part.look_up(slots) for part in self._parts], -1, dtype=np.float32)
