@@ -15,10 +15,10 @@ from ubefilter.servers.timed_process import Died, Forker, TimedProcess, end, for
 MAX_PROCESSES = 64
 STUCK_SECONDS = 0.25
 """Once no process has finished a job for so long, each message that waits gets a new one."""
-STUCK_ON_DNS_SECONDS = 0.05
-"""The same where jobs wait for DNS, as any of them may."""
-ROUNDS_OF_WAITING = 4
-"""A message gets a new process after so many times that wait, whatever the others do."""
+MAX_WAIT_SECONDS = 1.0
+"""A message gets a new process after so long, whatever the others do."""
+LOOK_SECONDS = 0.05
+"""It gets one after so long if they all sleep, waiting for DNS. More would not help a busy CPU."""
 IDLE_SECONDS = 10
 """How long a spare process is kept where jobs wait for DNS. Each takes about 9 MiB."""
 
@@ -28,9 +28,10 @@ class Scorers:
 
     def __init__(self, forker: Forker, after_fork: Callable[[], None], uses_dns: bool) -> None:
         """`after_fork` closes what only the worker should hold."""
-        self._stuck_seconds = STUCK_ON_DNS_SECONDS if uses_dns else STUCK_SECONDS
+        self._uses_dns = uses_dns
         self._idle_seconds = IDLE_SECONDS if uses_dns else 0
-        self._finished_jobs = 0
+        self._last_finished = 0.0
+        self._busy: set[TimedProcess] = set()
         self._parent = _ForkServer(forker, after_fork)
         self._changed = threading.Condition(threading.Lock())
         self._idle = deque([(TimedProcess(self._parent), time.monotonic())])
@@ -65,17 +66,21 @@ class Scorers:
 
     def _wait(self) -> None:
         """Until a process is idle, or a new one is called for."""
-        for _ in range(ROUNDS_OF_WAITING):
-            before = self._finished_jobs
-            if self._changed.wait_for(lambda: self._idle or not self._count, self._stuck_seconds):
-                return
-            if self._finished_jobs == before:
+        start = time.monotonic()
+        while not self._changed.wait_for(lambda: self._idle or not self._count, LOOK_SECONDS):
+            now = time.monotonic()
+            if (
+                now - max(start, self._last_finished) >= STUCK_SECONDS
+                or now - start >= MAX_WAIT_SECONDS
+                or (self._uses_dns and all(each.is_asleep for each in self._busy.copy()))
+            ):
                 break
         self._changed.wait_for(lambda: self._idle or self._count < MAX_PROCESSES)
 
     def _call_in(self, process: TimedProcess | None, arguments: tuple[object, ...]) -> Any:
         try:
             process = process or TimedProcess(self._parent)
+            self._busy.add(process)
             return process.call(*arguments)
         finally:
             self._give_back(process)
@@ -91,7 +96,8 @@ class Scorers:
                 self._count -= len(surplus)
             else:
                 self._count -= 1
-            self._finished_jobs += 1
+            self._busy.discard(process)
+            self._last_finished = now
             self._changed.notify()
         for each in surplus:
             each.close()

@@ -11,6 +11,7 @@ import socket
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
 from ubefilter.parent_death import die_with_parent
@@ -48,6 +49,13 @@ class TimedProcess:
     def is_alive(self) -> bool:
         """As far as we know."""
         return self._pid is not None
+
+    @property
+    def is_asleep(self) -> bool:
+        """It neither runs nor waits for a core. True if the system hides that from us."""
+        with suppress(OSError):
+            return b") R " not in Path(f"/proc/{self._pid}/stat").read_bytes()
+        return True
 
     def call(self, *arguments: object) -> Any:
         self.send(*arguments)
