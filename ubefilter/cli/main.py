@@ -55,7 +55,9 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     called = next((word for word in argv if word in COMMANDS), None)
-    for name, summary in COMMANDS.items():
+    # The others are needed only for the list that help and errors show.
+    for name in [called] if called and argv[0] == called else COMMANDS:
+        summary = COMMANDS[name]
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name == called:
             parser.is_filter = command.is_filter = name == "filter"

@@ -26,6 +26,7 @@ class HashedWeights(Struct, dict=True, eq=False):
         schema = SCHEMAS[self.schema]
         require(self.known.shape == (schema.width // 8,), "hash width")
         require(0 < self.members <= 8 and self.rows.shape[1] % 2 == 0, "members")
+        require(self.rows.dtype == self.unknown.dtype == np.float16, "precision")
         require(len(self.rows) == np.bitwise_count(self.known).sum(), "rows")
         require(self.unknown.shape == (len(schema.views), 2 * self.members), "views")
 
@@ -35,10 +36,13 @@ class HashedWeights(Struct, dict=True, eq=False):
 
     def fill(self, table: NDArray[np.float16]) -> None:
         """Write every slot's row into a table of zeros."""
+        # A row is copied several times as quickly if numpy takes it for one value.
+        row = np.dtype((np.void, 2 * self.members * table.itemsize))
+        target, rows, unknown = (each.view(row)[:, 0] for each in (table, self.rows, self.unknown))
         bounds = SCHEMAS[self.schema].bounds
         for view in np.flatnonzero(self.unknown.any(axis=1)):
-            table[bounds[view] : bounds[view + 1]] = self.unknown[view]
-        table[np.unpackbits(self.known).view(np.bool_)] = self.rows
+            target[bounds[view] : bounds[view + 1]] = unknown[view]
+        target[np.unpackbits(self.known).view(np.bool_)] = rows
 
     @cached_property
     def _rows_before(self) -> NDArray[np.int32]:
