@@ -1,7 +1,8 @@
-"""`ubefilter check` in bulk beside `bogofilter -b`, and on one message from a cold start."""
+"""`check` in bulk beside `bogofilter -b`, and commands on one message from a cold start."""
 
 import math
 import resource
+import subprocess
 import tempfile
 import time
 from collections import defaultdict
@@ -10,15 +11,17 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from benchmarks.bench import Bench
 from benchmarks.peers.bogofilter import Bogofilter
-from benchmarks.processes import output
+from benchmarks.processes import Argv, output
 from benchmarks.sites import Site
 from benchmarks.tables import progress, ratio, table
 from ubefilter.errors import UbefilterError
 
 MIN_EXTRA_MESSAGES = 1000
+COLD_STARTS = 15
 
 
 def run(bench: Bench, site: Site, rounds: int) -> None:
@@ -29,7 +32,7 @@ def run(bench: Bench, site: Site, rounds: int) -> None:
     def check(chosen: list[Path]) -> list[str]:
         return output(bench.command("check", "--model", model, *chosen)).splitlines()
 
-    lists = (paths[:1], paths, paths * repeats)
+    lists = (paths, paths * repeats)
     samples = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         peer = Bogofilter(Path(folder)).learn(site.train)
@@ -40,20 +43,44 @@ def run(bench: Bench, site: Site, rounds: int) -> None:
             for size, chosen in enumerate(lists):
                 for which, each in enumerate(filters):
                     samples[size, which].append(_timed(partial(each, chosen), len(chosen)))
-    single, once, repeated = np.median(list(samples.values()), axis=1).reshape(len(lists), -1, 2)
+        cold_starts = _cold_starts(bench, model, peer, paths)
+    once, repeated = np.median(list(samples.values()), axis=1).reshape(len(lists), -1, 2)
     figures = {
         f"A message, over {len(paths):,}, start-up included": once / len(paths),
         "Each further message": (repeated - once) / (len(paths) * (repeats - 1)),
-        "One message, from start to answer": single,
+        **cold_starts,
     }
     table(
-        f"`check` on {site.name}: wall time (CPU time) in ms",
+        f"Commands on {site.name}: wall time (CPU time) in ms",
         ["", "ubefilter", "bogofilter", "Ratio"],
         [
             [name, *map(_cell, (ours, theirs)), "{} ({})".format(*map(ratio, ours, theirs))]
             for name, (ours, theirs) in figures.items()
         ],
     )
+
+
+def _cold_starts(
+    bench: Bench, model: Path, peer: Bogofilter, paths: list[Path]
+) -> dict[str, NDArray[np.float64]]:
+    """Medians over messages of both classes, each given on standard input."""
+    bogofilter: Argv = ["bogofilter", "-C", "-e", "-d", peer.folder]
+    pairs = {
+        "check": (bench.command("check", "--model", model, "-"), [*bogofilter, "-TT"]),
+        "filter": (bench.command("filter", "--model", model), [*bogofilter, "-p"]),
+        "learn": (bench.command("learn", "--spam"), [*bogofilter, "-s"]),
+    }
+    messages = [path.read_bytes() for path in paths[:: math.ceil(len(paths) / COLD_STARTS)]]
+
+    def answer(argv: Argv, raw: bytes) -> list[bytes]:
+        return [subprocess.run(argv, input=raw, capture_output=True, check=True).stdout]
+
+    return {
+        f"One `{name}`, from start to answer": np.median(
+            [[_timed(partial(answer, argv, raw), 1) for argv in pair] for raw in messages], axis=0
+        )
+        for name, pair in pairs.items()
+    }
 
 
 def _timed(work: Callable[[], Sized], expected: int) -> tuple[float, float]:

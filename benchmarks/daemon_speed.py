@@ -22,9 +22,12 @@ from benchmarks.sites import Site
 from benchmarks.smtp_load import SmtpLoad, sink
 from benchmarks.tables import progress, ratio, table
 from ubefilter.errors import UbefilterError
+from ubefilter.senders import history
+from ubefilter.state.keyed_tables import site_secret
 
 CONNECTIONS = 8
 MIN_MESSAGES = 200
+CORRESPONDENTS = 100_000
 BASELINE = "rspamd, Bayes alone, Unix"
 _POSTMARK = re.compile(rb"\AFrom .*\n")
 
@@ -114,6 +117,19 @@ def _cpu_cells(ms: list[float], baseline_ms: list[float]) -> list[str]:
     ]
 
 
+def _with_correspondents(folder: Path) -> Path:
+    """The configuration of a site that has written once to each."""
+    secret = site_secret(folder / "state")
+    sent = (
+        secret.hash(kind, f"{number}@example.org")
+        for number in range(CORRESPONDENTS)
+        for kind in ("to", "id")
+    )
+    history.publish(folder / "state", secret, sent, [])
+    (config := folder / "ubefilter.toml").write_text('state_dir = "state"\n')
+    return config
+
+
 @contextmanager
 def _contenders(bench: Bench, site: Site) -> Iterator[list[Contender]]:
     model = bench.model(site).path
@@ -135,6 +151,11 @@ def _contenders(bench: Bench, site: Site) -> Iterator[list[Contender]]:
             ):
                 flags = ["--listen", address, "--workers", count]
                 start(f"milter, {kind}, {workers}", load.deliver, "milter", *flags)
+        path = f"{folder}/history.sock"
+        flags = ["--listen", f"unix:{path}", "--config", str(_with_correspondents(folder))]
+        start(
+            f"milter, {CORRESPONDENTS:,} correspondents", MilterLoad(path).deliver, "milter", *flags
+        )
         forward, port = f"smtp://127.0.0.1:{stack.enter_context(sink())}", free_port()
         flags = ["--listen", f"inet:127.0.0.1:{port}", "--forward", forward]
         start("proxy, TCP, 1 worker", SmtpLoad(port).deliver, "proxy", *flags)
