@@ -1,3 +1,4 @@
+import itertools
 import os
 import random
 
@@ -59,6 +60,21 @@ def test_a_worse_model_is_refused_but_kept_with_its_report(site, later, features
     newest = site.versions.ids()[0]
     assert site.versions.report_path(newest).exists()
     assert "not promoted: It is worse" in site.command("models", "show", newest)[1]
+
+
+def test_a_gap_that_chance_could_explain_is_tried_on_older_mail_too(site, monkeypatch):
+    evaluate, calls = gate.evaluate_features, itertools.count()
+
+    def with_one_false_positive_by_the_new_model(*args):
+        found = evaluate(*args)
+        found.scores[0] += 100 * (next(calls) % 2 == 0)
+        return found
+
+    monkeypatch.setattr(gate, "evaluate_features", with_one_false_positive_by_the_new_model)
+    site.add([ham(999)])
+    result = site.retrain()
+    (contest,) = result["comparisons"]
+    assert (result["reason"], contest["ham"], contest["new"]["false_positives"]) == ("worse", 75, 3)
 
 
 def test_a_first_model_that_is_worse_than_the_starter_is_refused(new_site):

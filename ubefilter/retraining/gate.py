@@ -27,6 +27,9 @@ MAX_HELD_OUT = 2000
 MIN_HELD_OUT = 10
 """All three are of each class."""
 
+Trial = tuple[Evaluation, Evaluation]
+"""Of the new model's twin and of its rival, on the same mail."""
+
 
 @dataclass(frozen=True, eq=False)
 class Gate:
@@ -74,26 +77,42 @@ class Gate:
         if (rows := self._held_out(is_unseen, 0.5)) is None:
             return []
         [twin] = self._twins([model], self.vectors, rows)
-        return self._contests(twin, self.incumbent.trained, self.incumbent.name, rows)
+        return self._contests(
+            [self._tried(twin, self.incumbent.trained, rows)], self.incumbent.name
+        )
 
     def _between_twins(self, model: Model) -> list[Contest]:
-        """Against the incumbent's classifiers, with both fitted again without the newest mail."""
-        active, vectors = self.incumbent.trained, self.vectors
-        rows = self._held_out(np.ones_like(vectors.is_spam), HELD_OUT_SHARE)
-        if rows is None or self.incumbent.is_starter or not active.provenance.fits:
+        """Against the incumbent's classifiers, with both fitted again without the newest mail.
+
+        On little mail, chance explains even a large gap. So while the new model is the dearer,
+        the next older part is held out in turn, and the errors are added up.
+        """
+        active, name = self.incumbent.trained, f"a refit of {self.incumbent.name}"
+        if self.incumbent.is_starter or not active.provenance.fits:
             return []
-        if active.features == model.features:
-            twin, rival = self._twins([model, active], vectors, rows)
-        else:
-            [twin] = self._twins([model], vectors, rows)
-            weights = dict(zip(self.records, vectors.weights.tolist(), strict=True))
-            corpus = build_corpus(
-                self.mail.rows(self.records, active.features, weights.__getitem__)
-            )
-            if len(corpus.entries) < len(self.records):
-                return []
-            [rival] = self._twins([active], corpus.vectors, rows)
-        return self._contests(twin, rival, f"a refit of {self.incumbent.name}", rows)
+        untried, trials, contests = np.ones_like(self.vectors.is_spam), [], []
+        while (rows := self._held_out(untried, 1)) is not None:
+            if active.features == model.features:
+                twin, rival = self._twins([model, active], self.vectors, rows)
+            elif (vectors := self._incumbents_vectors) is not None:
+                [twin] = self._twins([model], self.vectors, rows)
+                [rival] = self._twins([active], vectors, rows)
+            else:
+                break
+            trials.append(self._tried(twin, rival, rows))
+            untried[rows], contests = False, self._contests(trials, name)
+            is_open = [not e.is_lost for e in contests if e.new.cost > e.active.cost]
+            if not (is_open and all(is_open)) or np.count_nonzero(~untried) >= MAX_HELD_OUT:
+                break
+        return contests
+
+    @cached_property
+    def _incumbents_vectors(self) -> Vectors | None:
+        """The same mail with its feature settings; None if some can no longer be read."""
+        weights = dict(zip(self.records, self.vectors.weights.tolist(), strict=True))
+        features = self.incumbent.model.features
+        corpus = build_corpus(self.mail.rows(self.records, features, weights.__getitem__))
+        return corpus.vectors if len(corpus.entries) == len(self.records) else None
 
     @cached_property
     def _is_current(self) -> Flags:
@@ -126,7 +145,7 @@ class Gate:
             twins.append(replace(twin, provenance=model.provenance))
         return twins
 
-    def _contests(self, twin: Model, rival: Model, name: str, rows: Rows) -> list[Contest]:
+    def _tried(self, twin: Model, rival: Model, rows: Rows) -> Trial:
         def tried(model: Model) -> Evaluation:
             found = self.mail.vectors(
                 [self.records[row] for row in rows], model.features, model.schema
@@ -134,6 +153,18 @@ class Gate:
             labelled = ((record.is_spam, vector) for record, vector in found)
             return evaluate_features(model, self.config.costs, labelled)
 
-        ours, theirs = tried(twin), tried(rival)
+        return tried(twin), tried(rival)
+
+    def _contests(self, trials: list[Trial], name: str) -> list[Contest]:
+        ours, theirs = (_pooled(each) for each in zip(*trials, strict=True))
         # They differ only if a user was erased between the two.
         return hold_contests(ours, theirs, name) if len(ours.scores) == len(theirs.scores) else []
+
+
+def _pooled(parts: Sequence[Evaluation]) -> Evaluation:
+    return Evaluation(
+        parts[0].choice,
+        np.concatenate([each.is_spam for each in parts]),
+        np.concatenate([each.scores for each in parts]),
+        np.concatenate([each.is_rejected for each in parts]),
+    )

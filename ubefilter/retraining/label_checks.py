@@ -22,6 +22,11 @@ CLEAR = 0.2
 """The witnesses to a swap each vote from -1 to 1. This much, either way, is an answer."""
 JUNK_NAME = 0.5
 """The vote of a spam path that is named like a Junk folder."""
+NEW_SHARE = {True: 0.5, False: 0.75}
+"""By a new label: the share of the other class, the most typical first, that makes it suspect.
+
+New spam is less typical than old. The good mail's far end holds opened spam, so it shows nothing.
+"""
 SAMPLE = 500
 """The most messages of a class that are compared one with another."""
 
@@ -107,15 +112,16 @@ class LabelChecks:
             if min(np.bincount(is_spam, minlength=2)) < FEW:
                 continue
             leaning = scores if label else -scores
-            suspects = np.flatnonzero(own & (leaning < np.median(leaning[is_spam != label])))
-            suspects = once(suspects[leaning[suspects].argsort()])
-            is_new = own & (earlier != label)
-            new = suspects[is_new[suspects]]
-            for rows, among, allowed, when in (
-                (suspects, own, limit, ""),
-                (new, is_new, is_new.sum() / 2, " newly"),
+            for among, allowed, share, when in (
+                (own, limit, 0.5, ""),
+                (new := own & (earlier != label), new.sum() / 2, NEW_SHARE[label], " newly"),
             ):
-                if (wrong := min(2 * len(rows), among.sum())) > max(FEW, allowed):
+                rows = np.flatnonzero(
+                    among & (leaning < np.quantile(leaning[is_spam != label], share))
+                )
+                rows = once(rows[leaning[rows].argsort()])
+                wrong = min(round(len(rows) / share), among.sum())
+                if min(2 * len(rows), among.sum()) > FEW and wrong > allowed:
                     return (
                         f"about {wrong:,} of the {among.sum():,} messages{when} labelled "
                         f"{_KINDS[label]} look like your {other}, {self._such_as(rows)}"
