@@ -67,6 +67,7 @@ def test_a_gap_that_chance_could_explain_is_tried_on_older_mail_too(site, monkey
 
     def with_one_false_positive_by_the_new_model(*args):
         found = evaluate(*args)
+        found.scores[:] = 10 * found.is_spam
         found.scores[0] += 100 * (next(calls) % 2 == 0)
         return found
 

@@ -15,7 +15,7 @@ from ubefilter.state.versions import ModelVersions
 
 LEARNING = Check("learning")
 LATE_SECONDS = 3600
-"""A correction is learnt in seconds, unless it must wait for a full run to end."""
+"""A correction is learnt in seconds, and at the latest when the timer next starts a quick run."""
 STALE_DAYS = 3
 
 _TIMERS = "See `systemctl list-timers 'ubefilter-*'` and `journalctl -u 'ubefilter-retrain*'`."
