@@ -26,11 +26,11 @@ def gains(adjustment, rows):
 
 
 @schemas
-@pytest.mark.parametrize("by_rarity", [False, True])
-def test_the_stored_adjustment_gives_each_message_its_points(schema, by_rarity, monkeypatch):
+@pytest.mark.parametrize("is_narrow", [False, True])
+def test_the_stored_adjustment_gives_each_message_its_points(schema, is_narrow, monkeypatch):
     monkeypatch.setattr(regression, "_COLUMNS_AT_ONCE", 7)
     rows, points = messages(schema)
-    fitted = Regression(rows, np.full(SIZE, 1000.0), schema, by_rarity)
+    fitted = Regression(rows, np.full(SIZE, 1000.0), schema, is_narrow)
     assert gains(fitted.adjustment(points, start=2.0), rows) == pytest.approx(points + 2, abs=0.1)
 
 
@@ -47,3 +47,10 @@ def test_a_weak_label_gives_way_to_a_strong_one():
     rows = messages(SCHEMAS[2])[0][:1] * 2
     fitted = Regression(rows, np.array([1, 0.05]), SCHEMAS[2])
     assert gains(fitted.adjustment(np.array([10.0, -10.0])), rows)[0] > 8
+
+
+def test_a_narrow_fit_on_spam_alone_leaves_mail_unlike_it_where_it_was():
+    rows = messages(SCHEMAS[2])[0][3:]
+    fitted = Regression(rows, np.ones(len(rows)), SCHEMAS[2], is_narrow=True)
+    adjustment = fitted.adjustment(np.full(len(rows), 10.0))
+    assert abs(gains(adjustment, messages(SCHEMAS[2], seed=1)[0])).max() < 0.5

@@ -62,7 +62,7 @@ def _to_new_mail(config: Config, model: Model, labels: Labels, sample: Sample) -
     is_narrow = bool(np.count_nonzero(~is_spam) < MIN_GOOD_MAIL)
     ignored = float(needs[is_spam].max(initial=0)) if is_narrow else 0.0
     needs[is_spam & (needs > 0)] += ignored
-    regression = Regression(sample.slots, sample.weights, model.schema, by_rarity=is_narrow)
+    regression = Regression(sample.slots, sample.weights, model.schema, is_narrow)
     return regression.adjustment(signs * needs, ignored=ignored)
 
 

@@ -85,23 +85,23 @@ class _View:
 
 
 class Regression:
-    """With `by_rarity`, a slot counts by its idf among these messages. Else all count alike."""
+    """A narrow one carries over to near-copies only: it has no bias, and scales slots by idf."""
 
     def __init__(
-        self, slots: Sequence[Slots], weights: Floats, schema: Schema, by_rarity: bool = False
+        self, slots: Sequence[Slots], weights: Floats, schema: Schema, is_narrow: bool = False
     ) -> None:
-        self._bounds = schema.bounds
-        self._unknown = float(_idf(np.zeros(1), len(slots))[0] ** 2) if by_rarity else 1.0
+        self._bounds, self._bias = schema.bounds, 0.0 if is_narrow else BIAS
+        self._unknown = float(_idf(np.zeros(1), len(slots))[0] ** 2) if is_narrow else 1.0
         edges = [own.searchsorted(schema.bounds) for own in slots]
         self._views = [
-            _view([own[at[n] : at[n + 1]] for own, at in zip(slots, edges, strict=True)], by_rarity)
+            _view([own[at[n] : at[n + 1]] for own, at in zip(slots, edges, strict=True)], is_narrow)
             for n in range(len(schema.views))
         ]
         shares = np.array([SHARES[view.name] for view in schema.views])
         # Mail without headers must not seem less like itself than other mail does.
         filled = [np.mean(view.inverse_lengths > 0) for view in self._views]
         self._shares = shares / (shares @ filled or 1)
-        kernel = np.diag(NOISE / weights) + BIAS
+        kernel = np.diag(NOISE / weights) + self._bias
         for share, view in zip(self._shares, self._views, strict=True):
             if share and len(view.slots):
                 kernel += share * view.likeness()
@@ -126,7 +126,7 @@ class Regression:
             rows=np.concatenate(rows).astype(np.float16),
             unknown=self._unknown,
             lowest=tuple(lowest),
-            intercept=round(start + BIAS * float(pushes.sum()), 3),
+            intercept=round(start + self._bias * float(pushes.sum()), 3),
             ignored=round(ignored, 3),
         )
 
