@@ -131,7 +131,7 @@ def test_shadow_mode_adds_one_field_and_removes_only_forged_copies_of_it():
     st.sampled_from([b"\n", b"\r\n"]),
 )
 def test_a_verdict_is_read_back_as_it_was_written(score, standing, count, policy, newline):
-    rules = tuple(f"R{number:063}" for number in range(count))
+    rules = tuple(f"R.-_{number:060}" for number in range(count))
     action = Action.TAG if score >= 5 else Action.ACCEPT
     verdict = replace(SPAM, action=action, score=score, standing=standing, rules=rules)
     forged = b"X-Spam-Status: No, score=-9.0 required=5.0 tests=gtube model=ffffffffffff"

@@ -38,7 +38,7 @@ _WHOLE_FIELDS = re.compile(rb"(?s).*\n(?=[^ \t])")
 # Sendmail drops each NUL in a header, so one must not hide what a line begins with.
 _CONTINUATION = re.compile(rb"\0*+[ \t]")
 _OUR_STATUS = re.compile(
-    r"(Yes|No), score=(-?\d{1,4}\.\d) required=5\.0 tests=([a-z_]++)((?:, ?\w++)*+)"
+    r"(Yes|No), score=(-?\d{1,4}\.\d) required=5\.0 tests=([a-z_]++)((?:, ?[\w.-]++)*+)"
     r"(?: would=(\w++))?(?: standing=\w++)? model=([0-9a-f]{12})"
 )
 
