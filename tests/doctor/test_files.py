@@ -48,13 +48,14 @@ def test_a_bad_line_in_a_list_is_named(site):
 
 
 @needs_root
-def test_a_list_that_only_root_can_read_is_found(site):
+@pytest.mark.parametrize("key", ["deny_files", "allow_unverified_files"])
+def test_a_list_that_only_root_can_read_is_found(site, key):
     os.chown(site.state, NOBODY, NOBODY)
     site.model = shutil.copy(site.model, site.folder)
     os.chmod(site.model, 0o644)  # noqa: PTH101
-    (site.folder / "deny.txt").touch(0o600)
-    site.configure('[policy]\ndeny_files = ["deny.txt"]')
-    assert f"cannot read {site.folder}/deny.txt" in site.problem("configuration")
+    (site.folder / "list.txt").touch(0o600)
+    site.configure(f'[policy]\n{key} = ["list.txt"]')
+    assert f"cannot read {site.folder}/list.txt" in site.problem("configuration")
 
 
 def test_a_truncated_model_fails_and_the_other_checks_still_run(site):

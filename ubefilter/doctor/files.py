@@ -15,7 +15,8 @@ def check_readable(config: Config, config_file: Path | None) -> Iterator[Finding
     if service is None or not service.can_be_tried:
         return
     policy, proxy = config.policy, config.proxy
-    named = [config_file, config.model, *policy.allow_files, *policy.deny_files]
+    lists = (*policy.allow_files, *policy.allow_unverified_files, *policy.deny_files)
+    named = [config_file, config.model, *lists]
     if proxy.forward is not None:
         named += [proxy.tls_certificate, proxy.tls_key, proxy.forward_ca]
     for path in named:
