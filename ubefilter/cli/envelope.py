@@ -2,7 +2,7 @@
 
 import argparse
 
-from ubefilter.config.patterns import parse_client
+from ubefilter.config.patterns import plain_address
 from ubefilter.errors import UbefilterError
 from ubefilter.message.mail import Envelope
 
@@ -22,10 +22,10 @@ def envelope_of(args: argparse.Namespace) -> Envelope:
     client = args.client_address
     if client is not None:
         # Mail logs put an address in brackets, and admins copy from there.
-        if (address := parse_client(client.strip(" []").lower().removeprefix("ipv6:"))) is None:
+        client = plain_address(client.strip(" []").lower().removeprefix("ipv6:"))
+        if client is None:
             raise UbefilterError(
-                f"--client-address {client!r} is not an IP address, such as 192.0.2.7."
+                f"--client-address {args.client_address!r} is not an IP address, such as 192.0.2.7."
             )
-        client = str(address)
     recipients = tuple(args.recipient or ())
     return Envelope(client, args.sender, recipients, args.authenticated, helo=args.helo)

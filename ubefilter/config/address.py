@@ -1,5 +1,6 @@
 """Where a daemon listens, as Postfix and Sendmail write it."""
 
+import ipaddress
 import re
 from pathlib import Path
 
@@ -28,6 +29,16 @@ class InetAddress(Struct, frozen=True):
 
 
 Address = UnixAddress | InetAddress
+
+
+def is_local(address: Address) -> bool:
+    """Whether only this machine can reach it."""
+    if isinstance(address, UnixAddress):
+        return True
+    try:
+        return ipaddress.ip_address(address.host).is_loopback
+    except ValueError:
+        return address.host.lower() == "localhost"
 
 
 def parse_address(text: str) -> Address:

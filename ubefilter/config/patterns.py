@@ -3,6 +3,7 @@
 import ipaddress
 import re
 import unicodedata
+from functools import lru_cache
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 Client = ipaddress.IPv4Address | ipaddress.IPv6Address
@@ -41,6 +42,12 @@ def parse_client(text: str | None) -> Client | None:
     except ValueError:
         return None
     return (address.ipv4_mapped or address) if address.version == 6 else address
+
+
+@lru_cache(1024)
+def plain_address(text: str) -> str | None:
+    """An IP address as people write it, even if it came through an IPv6 socket."""
+    return None if (address := parse_client(text)) is None else str(address)
 
 
 def canonical_domain(domain: str) -> str:

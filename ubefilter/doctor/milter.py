@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from ubefilter.config.address import Address, InetAddress, parse_address
+from ubefilter.config.address import Address, InetAddress, is_local, parse_address
 from ubefilter.doctor import probe
 from ubefilter.doctor.accounts import Account
 from ubefilter.doctor.finding import Check, Finding
@@ -22,7 +22,7 @@ _RELOAD = probe.reload_remedy(MILTER)
 
 def check_socket(address: Address) -> Iterator[Finding]:
     if isinstance(address, InetAddress):
-        if not probe.is_loopback(address.host):
+        if not is_local(address):
             yield probe.open_to_others(SOCKET, address)
     elif (anyone := Account.stranger()).can_be_tried and address.path.is_socket():
         if anyone.obstacle(address.path, "w") is None:

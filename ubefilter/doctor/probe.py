@@ -1,6 +1,5 @@
 """The messages that are sent through a running daemon, and what a failure to reach it means."""
 
-import ipaddress
 import re
 from email.utils import formatdate, make_msgid
 
@@ -60,10 +59,3 @@ def reload_remedy(check: Check) -> str:
         f"Run `systemctl reload ubefilter-{check.name}`. If that changes nothing, see its log, and "
         "whether it was started with other flags."
     )
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ubefilter.config.address import InetAddress, parse_address
+from ubefilter.config.address import is_local, parse_address
 from ubefilter.config.patterns import parse_network
 from ubefilter.doctor import probe
 from ubefilter.doctor.finding import Check, Finding
@@ -15,7 +15,7 @@ SPAMD = Check("spamd")
 def check_spamd(judge: Judge) -> Iterator[Finding]:
     settings = judge.config.spamd
     address = parse_address(settings.listen)
-    if isinstance(address, InetAddress) and not probe.is_loopback(address.host):
+    if not is_local(address):
         peers = map(parse_network, settings.trusted_peers)
         may_teach = settings.allow_tell and not all(each.is_loopback for each in peers)
         teaching = " Those in trusted_peers can teach it in any user's name."

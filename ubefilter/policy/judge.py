@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ubefilter.config.patterns import parse_network
 from ubefilter.config.site import Config
 from ubefilter.features.document import Document
 from ubefilter.message.mail import Envelope, Mail
@@ -16,7 +15,7 @@ from ubefilter.model.assessment import assess
 from ubefilter.model.model import REQUIRED, Model
 from ubefilter.model.retrained_costs import without_site_costs
 from ubefilter.policy.lists import AccessLists, Listed
-from ubefilter.policy.matching import NetworkTable
+from ubefilter.policy.matching import network_set
 from ubefilter.policy.personal import Personal
 from ubefilter.policy.points import Point
 from ubefilter.policy.recipients import Treatment, Treatments
@@ -53,9 +52,7 @@ class Judge:
         self.senders = Senders(config, self._link_hosts)
         self.may_block = config.senders.asks_dns
         """Whether `look_up` may wait for DNS."""
-        self._trusted = NetworkTable(
-            {parse_network(entry): True for entry in config.policy.trusted_networks}
-        )
+        self._trusted = network_set(config.policy.trusted_networks)
         if prepared:
             self.prepare()
 

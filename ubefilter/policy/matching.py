@@ -1,9 +1,9 @@
 """Looking up a client or a mail address, most specific entry first, in any size of table."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Generic, TypeVar
 
-from ubefilter.config.patterns import Network, parse_client, split_address
+from ubefilter.config.patterns import Network, parse_client, parse_network, split_address
 
 V = TypeVar("V")
 
@@ -25,6 +25,11 @@ class NetworkTable(Generic[V]):
             if version == address.version and key in self._values:
                 return self._values[key]
         return None
+
+
+def network_set(entries: Iterable[str]) -> NetworkTable[bool]:
+    """Its `find` is true for a client in any of these networks."""
+    return NetworkTable({parse_network(entry): True for entry in entries})
 
 
 def address_patterns(address: str, delimiters: str = "+") -> Iterator[str]:

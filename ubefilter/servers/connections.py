@@ -1,16 +1,15 @@
 """A worker on asyncio: accepting clients up to a limit, and leaving without losing mail."""
 
 import asyncio
-import ipaddress
 import socket
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import lru_cache
 from typing import Protocol, cast
 
+from ubefilter.config.patterns import plain_address
 from ubefilter.policy.log import log
 from ubefilter.servers.worker import Order, Worker
 
@@ -128,13 +127,3 @@ class Connections:
     def _finish_if_done(self) -> None:
         if not (self._accepting or self._sessions or self._starting):
             self._done.set()
-
-
-@lru_cache(1024)
-def plain_address(text: str) -> str | None:
-    """An IP address as people write it, even if it came through an IPv6 socket."""
-    try:
-        address = ipaddress.ip_address(text.partition("%")[0])
-    except ValueError:
-        return None
-    return str(getattr(address, "ipv4_mapped", None) or address)

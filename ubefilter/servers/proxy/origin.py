@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from email.utils import formatdate
 from functools import lru_cache
 
-from ubefilter.servers.connections import plain_address
+from ubefilter.config.patterns import plain_address
 from ubefilter.servers.proxy import replies
 from ubefilter.servers.proxy.replies import Refusal
 

@@ -1,18 +1,16 @@
 """The proxy's configuration, checked and made ready before any worker runs with it."""
 
-import ipaddress
 import os
 import socket
 import ssl
 from functools import lru_cache
 from typing import NoReturn
 
-from ubefilter.config.address import Address, InetAddress, UnixAddress, parse_address
-from ubefilter.config.patterns import parse_network
+from ubefilter.config.address import Address, InetAddress, is_local, parse_address
 from ubefilter.config.proxy import ProxySettings, parse_domain, parse_forward
 from ubefilter.config.site import Config
 from ubefilter.errors import UbefilterError
-from ubefilter.policy.matching import NetworkTable, address_patterns
+from ubefilter.policy.matching import address_patterns, network_set
 from ubefilter.servers.proxy.arguments import Argument
 
 INSTANCE = f"ubefilter {os.urandom(6).hex()}"
@@ -34,9 +32,8 @@ class Plan:
         self.listen_tls = _listen_tls(settings)
         self.forward_tls = _forward_tls(settings, self.forward.address)
         self._domains = frozenset(map(parse_domain, settings.domains))
-        trusted = NetworkTable({parse_network(peer): True for peer in settings.trusted_peers})
         # Parsing an address is slow, and most connections come from the same few.
-        self._find_trusted = lru_cache(1024)(trusted.find)
+        self._find_trusted = lru_cache(1024)(network_set(settings.trusted_peers).find)
 
     def trusts(self, address: str | None) -> bool:
         return bool(self._find_trusted(address))
@@ -49,22 +46,13 @@ class Plan:
         return domain is not None and not self._domains.isdisjoint(address_patterns(f"@{domain}"))
 
 
-def _is_local(address: Address) -> bool:
-    if isinstance(address, UnixAddress):
-        return True
-    try:
-        return ipaddress.ip_address(address.host).is_loopback
-    except ValueError:
-        return address.host.lower() == "localhost"
-
-
 def _check_addresses(settings: ProxySettings, forward: Address) -> None:
     listen = parse_address(settings.listen)
     if listen == forward:
         raise UbefilterError(
             f"the proxy would forward to itself at {listen}. Forward to the mail server instead."
         )
-    if not settings.domains and (settings.proxy_protocol or not _is_local(listen)):
+    if not settings.domains and (settings.proxy_protocol or not is_local(listen)):
         how = "behind a load balancer" if settings.proxy_protocol else f"on {listen}"
         raise UbefilterError(
             f"listening {how} could make the downstream an open relay. "
@@ -94,7 +82,7 @@ def _listen_tls(settings: ProxySettings) -> ssl.SSLContext | None:
 def _forward_tls(settings: ProxySettings, forward: Address) -> ssl.SSLContext | None:
     wanted = settings.forward_tls
     if wanted is None:
-        wanted = settings.forward_ca is not None or not _is_local(forward)
+        wanted = settings.forward_ca is not None or not is_local(forward)
     if not wanted:
         return None
     if not isinstance(forward, InetAddress):

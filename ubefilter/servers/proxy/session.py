@@ -6,7 +6,8 @@ from functools import partial
 
 from aiosmtpd.proxy_protocol import V2_CMD, ProxyData
 
-from ubefilter.servers.connections import Connections, plain_address
+from ubefilter.config.patterns import plain_address
+from ubefilter.servers.connections import Connections
 from ubefilter.servers.proxy import replies
 from ubefilter.servers.proxy.arguments import parse_argument
 from ubefilter.servers.proxy.connection import Connection

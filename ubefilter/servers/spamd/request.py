@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass, field
 
+from ubefilter.config.patterns import plain_address
 from ubefilter.message.headers import REST_OF_FIELD, header_start
 from ubefilter.message.mail import Envelope, Mail
-from ubefilter.servers.connections import plain_address
 
 MAX_PREAMBLE_BYTES = 1024 * 1024
 

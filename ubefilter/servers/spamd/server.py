@@ -4,9 +4,8 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
-from ubefilter.config.patterns import parse_network
 from ubefilter.config.site import Config
-from ubefilter.policy.matching import NetworkTable
+from ubefilter.policy.matching import network_set
 from ubefilter.servers.connections import Connections
 from ubefilter.servers.spamd.answers import TRY_LATER
 from ubefilter.servers.spamd.session import Session, Shared
@@ -16,7 +15,7 @@ from ubefilter.servers.worker import Worker
 
 def prepare(config: Config) -> Callable[[Worker], None]:
     """Return what each worker runs."""
-    trusted = NetworkTable({parse_network(peer): True for peer in config.spamd.trusted_peers})
+    trusted = network_set(config.spamd.trusted_peers)
     told = None
     if config.spamd.allow_tell:
         # The store of corrections costs memory that most sites need not spend.
