@@ -1,14 +1,13 @@
-"""`ubefilter proxy`."""
+"""`ubefilter proxy`: filter as an SMTP or LMTP proxy."""
 
 import argparse
 from functools import partial
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from ubefilter.cli import serving
-from ubefilter.config.proxy import ProxySettings
+from ubefilter.config.section import overridden
 from ubefilter.config.site import Config
-from ubefilter.errors import UbefilterError
 from ubefilter.servers.proxy.server import prepare
 from ubefilter.servers.supervisor import FrontEnd, supervise
 
@@ -37,14 +36,11 @@ def run(args: argparse.Namespace) -> int:
 
 def _configure(args: argparse.Namespace) -> Config:
     config = serving.configure(args)
-    flags = {
-        "listen": args.listen,
-        "forward": args.forward,
-        "tag_only": args.tag_only or None,
-        "domains": args.domain and tuple(args.domain),
-    }
-    given = {key: value for key, value in flags.items() if value is not None}
-    try:
-        return replace(config, proxy=ProxySettings(**asdict(config.proxy) | given))
-    except ValueError as error:
-        raise UbefilterError(str(error)) from error
+    proxy = overridden(
+        config.proxy,
+        listen=args.listen,
+        forward=args.forward,
+        tag_only=args.tag_only or None,
+        domains=args.domain and tuple(args.domain),
+    )
+    return replace(config, proxy=proxy)

@@ -3,13 +3,11 @@
 import argparse
 from pathlib import Path
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from ubefilter.config.address import parse_address
-from ubefilter.config.daemon import DaemonSettings
-from ubefilter.config.metrics import MetricsSettings
+from ubefilter.config.section import overridden
 from ubefilter.config.site import Config, load_config
-from ubefilter.errors import UbefilterError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,13 +23,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def configure(args: argparse.Namespace) -> Config:
     """The configuration file as it is now, under every flag but --listen."""
     config = load_config(args.config)
-    flags = {key: getattr(args, key) for key in ("workers", "socket_mode", "socket_group")}
-    given = {key: value for key, value in flags.items() if value is not None}
-    try:
-        daemon = DaemonSettings(**asdict(config.daemon) | given)
-    except ValueError as error:
-        raise UbefilterError(str(error)) from error
-    metrics = MetricsSettings(args.metrics) if args.metrics else config.metrics
+    daemon = overridden(
+        config.daemon,
+        workers=args.workers,
+        socket_mode=args.socket_mode,
+        socket_group=args.socket_group,
+    )
+    metrics = overridden(config.metrics, listen=args.metrics)
     return replace(config, model=args.model or config.model, daemon=daemon, metrics=metrics)
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from ubefilter.cli import serving
+from ubefilter.config.section import overridden
 from ubefilter.config.site import Config
 from ubefilter.servers.spamd.server import prepare
 from ubefilter.servers.supervisor import FrontEnd, supervise
@@ -27,9 +28,5 @@ def run(args: argparse.Namespace) -> int:
 
 def _configure(args: argparse.Namespace) -> Config:
     config = serving.configure(args)
-    spamd = replace(
-        config.spamd,
-        listen=args.listen or config.spamd.listen,
-        allow_tell=args.allow_tell or config.spamd.allow_tell,
-    )
+    spamd = overridden(config.spamd, listen=args.listen, allow_tell=args.allow_tell or None)
     return replace(config, spamd=spamd)

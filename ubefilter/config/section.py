@@ -18,6 +18,15 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 S = TypeVar("S", bound=Section)
 
 
+def overridden(section: S, **flags: object) -> S:
+    """The section with these values checked and laid over it. None leaves a key as it is."""
+    given = {key: value for key, value in flags.items() if value is not None}
+    try:
+        return type(section)(**msgspec.structs.asdict(section) | given)
+    except ValueError as error:
+        raise UbefilterError(str(error)) from error
+
+
 def read_text(path: Path, errors: str = "strict") -> str:
     """A text file that an admin wrote."""
     try:
