@@ -8,10 +8,7 @@ from itertools import chain, cycle, islice
 from typing import Generic, TypeVar
 
 from ubefilter.batches import in_batches
-from ubefilter.config.limits import Limits
-from ubefilter.errors import UbefilterError
 from ubefilter.mailboxes.storage import StoredMessage
-from ubefilter.mailboxes.tally import printable
 from ubefilter.servers.memory import freeze_heap
 from ubefilter.servers.timed_process import Died, Forker, OutOfTime, TimedProcess, limit_cpu
 
@@ -24,17 +21,13 @@ MAX_DEFAULT_JOBS = 8
 """One process reads the mail, and it can't feed more."""
 
 
-def _give_up(source: str, error: Exception) -> T:  # type: ignore[type-var]
-    raise UbefilterError(f"cannot judge {printable(source)}: {error}.")
-
-
 def map_messages(
     work: Callable[[str, bytes], T],
     messages: Iterator[StoredMessage],
     jobs: int | None,
     prepare: Callable[[], None],
-    cpu_seconds: float = Limits().cpu_seconds,
-    failed: Callable[[str, Exception], T] = _give_up,
+    cpu_seconds: float,
+    failed: Callable[[str, Exception], T],
 ) -> Iterator[T]:
     """`work(source, raw)` for each message, in order, with few messages in memory at once.
 

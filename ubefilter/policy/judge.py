@@ -45,7 +45,7 @@ class Judge:
         self.model = model = without_site_costs(model, config.state_dir / "models")
         self.config = config
         self._treatments = Treatments(model, config)
-        self.choice = self._treatments.choice
+        self.choice = self._treatments.site.choice
         self._lists = AccessLists(config)
         self._rules = Rules(config.rules)
         self._personal = Personal(config)

@@ -32,8 +32,7 @@ class Treatments:
         policy = config.policy
         self._model = model
         self._delimiters = policy.recipient_delimiter
-        self.choice = model.choose(config.costs)
-        self.site = Treatment(self.choice, Action(policy.reject_action))
+        self.site = Treatment(model.choose(config.costs), Action(policy.reject_action))
         self._by_pattern: dict[str, Treatment | None] = {
             parse_address_pattern(entry): None for entry in policy.exempt_recipients
         }

@@ -6,14 +6,14 @@ from functools import cached_property
 from urllib.parse import unquote
 
 from ubefilter.message.addresses import split_mailboxes
-from ubefilter.message.headers import REST_OF_FIELD
+from ubefilter.message.headers import ANY_NAME, REST_OF_FIELD
 from ubefilter.message.mail import Envelope
 from ubefilter.message.mime import Message
 
 MAX_FIELD_CHARS = 1_000_000
 MAX_ADDRESS_CHARS = 20_000
 
-_FIELD = re.compile(rb"^([!-9;-~]++)[ \t]*+:(%s)" % REST_OF_FIELD, re.MULTILINE)
+_FIELD = re.compile(rb"^(%s)[ \t]*+:(%s)" % (ANY_NAME, REST_OF_FIELD), re.MULTILINE)
 _LINE_BREAK = re.compile(r"[\r\n][\r\n\t ]*")
 # All before the bracket is the name, even with a comma or an address in it that lacks its quotes.
 _NAMED_AUTHOR = re.compile(r"([^<]*+)<([^<>]*+)>")

@@ -29,7 +29,6 @@ _RETURNED_ID = re.compile(rb"^message-id:\s{0,20}<([^<>\s]{1,250})>", re.IGNOREC
 _NOT_CHECKED = Proof(Outcome.UNKNOWN, "the configuration has no way to verify senders")
 _NO_FIELD = Proof(Outcome.UNKNOWN, "no Authentication-Results field is from a trusted host")
 _BY_HISTORY = {None: Standing.STRANGER, False: Standing.KNOWN_GOOD, True: Standing.KNOWN_SPAM}
-_OUTWEIGH_A_RELAY = (Standing.CORRESPONDENT, Standing.REPLY, Standing.KNOWN_GOOD)
 
 
 class Sender(Struct, frozen=True):
@@ -79,7 +78,7 @@ class Senders:
                 proof = own
         standing = _standing(mail, header, history, proof)
         # Honest senders share a listed relay with others, but the links are their own.
-        if listings.has_link or (listings.has_client and standing not in _OUTWEIGH_A_RELAY):
+        if listings.has_link or (listings.has_client and not standing.is_established):
             standing = Standing.LISTED
         note = "; ".join(filter(None, [*listings.notes, history.problem])) or None
         return Sender(standing, header, proof, note)

@@ -23,6 +23,11 @@ class Standing(StrEnum):
         return self in _VERIFIED
 
     @property
+    def is_established(self) -> bool:
+        """Whether the site's own mail speaks for the sender."""
+        return self in (Standing.CORRESPONDENT, Standing.REPLY, Standing.KNOWN_GOOD)
+
+    @property
     def description(self) -> str:
         return _DESCRIPTIONS[self]
 
