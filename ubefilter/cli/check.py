@@ -28,7 +28,7 @@ from ubefilter.senders.sender import Sender
 from ubefilter.senders.standing import Standing
 
 if TYPE_CHECKING:
-    from ubefilter.cli.explain import Account
+    from ubefilter.cli.explain import Details
 
 _RECORDED = "recorded"
 
@@ -65,9 +65,9 @@ def run(args: argparse.Namespace) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", write_through=sys.stdout.isatty())
 
-    def lines(source: str, verdict: Verdict, account: "Account | None") -> tuple[str, str | None]:
-        trouble = verdict.error and printable(f"{source}: {verdict.error}")
-        return show(source, verdict, account), trouble
+    def lines(source: str, verdict: Verdict, details: "Details | None") -> tuple[str, str | None]:
+        error_line = verdict.error and printable(f"{source}: {verdict.error}")
+        return show(source, verdict, details), error_line
 
     def failed(source: str, error: Exception) -> tuple[str, str | None]:
         return lines(source, judge.failure(error), None)
@@ -87,11 +87,13 @@ def run(args: argparse.Namespace) -> int:
     tally, count = Tally(), 0
     messages = _messages(args.paths, tally)
     seconds = config.limits.cpu_seconds
-    for line, trouble in map_messages(check, messages, args.jobs, judge.prepare, seconds, failed):
+    for line, error_line in map_messages(
+        check, messages, args.jobs, judge.prepare, seconds, failed
+    ):
         count += 1
         sys.stdout.write(line + "\n")
-        if trouble:
-            print(trouble, file=sys.stderr)
+        if error_line:
+            print(error_line, file=sys.stderr)
     for line in tally.lines():
         print(line, file=sys.stderr)
     if not count:
@@ -123,7 +125,7 @@ def _with_standing(sender: Sender, name: str | None) -> Sender:
     return replace(sender, standing=standing, proof=Proof(outcome, "the standing was given"))
 
 
-def _as_json(source: str, verdict: Verdict, account: "Account | None") -> str:
+def _as_json(source: str, verdict: Verdict, details: "Details | None") -> str:
     result: dict[str, Any] = {
         "source": source,
         "score": verdict.score,
@@ -136,11 +138,11 @@ def _as_json(source: str, verdict: Verdict, account: "Account | None") -> str:
         "entry": verdict.entry,
         "note": verdict.note,
     }
-    return json.dumps(result | account.as_json() if account else result)
+    return json.dumps(result | details.as_json() if details else result)
 
 
-def _as_text(source: str, verdict: Verdict, account: "Account | None") -> str:
+def _as_text(source: str, verdict: Verdict, details: "Details | None") -> str:
     score = "-" if verdict.score is None else display_score(verdict.score)
     tests = ",".join([verdict.reason, *verdict.rules])
     line = f"{verdict.action:<7} {score:>6}  {tests}  {printable(source)}"
-    return "\n  ".join([line, *account.lines()]) if account else line
+    return "\n  ".join([line, *details.lines()]) if details else line

@@ -35,7 +35,7 @@ _CAUSES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Account:
+class Details:
     verdict: Verdict
     sender: Sender
     counts: Counts
@@ -91,7 +91,7 @@ class Account:
         return f"a shipped value, moved by {self.counts.ham:,} good and {self.counts.spam:,} spam"
 
 
-def explain(judge: Judge, mail: Mail, sender: Sender) -> tuple[Verdict, Account]:
+def explain(judge: Judge, mail: Mail, sender: Sender) -> tuple[Verdict, Details]:
     document = judge.model.read(mail.raw, judge.config.limits)
     verdict = judge.decide(mail, sender, document=document)
     rules = [rule for rule in judge.config.rules if rule.name in verdict.rules]
@@ -104,7 +104,7 @@ def explain(judge: Judge, mail: Mail, sender: Sender) -> tuple[Verdict, Account]
         if any(rule.action == "tag" for rule in rules):
             explanation = replace(explanation, sentence=_sentence(Reason.RULE, is_spam=True))
     counts = judge.senders.history.counts[verdict.standing]
-    return verdict, Account(verdict, sender, counts, rules, point, explanation)
+    return verdict, Details(verdict, sender, counts, rules, point, explanation)
 
 
 def _sentence(reason: Reason, is_spam: bool) -> str:

@@ -69,7 +69,7 @@ class HeaderEdits(Struct, frozen=True):
     @property
     def status(self) -> str:
         """The value of the status field, in SpamAssassin's form."""
-        verdict, names = self.verdict, tests(self.verdict)
+        verdict, names = self.verdict, symbols(self.verdict)
         lines = [names[at : at + TESTS_PER_LINE] for at in range(0, len(names), TESTS_PER_LINE)]
         words = [
             "Yes," if verdict.is_spam else "No,",
@@ -136,8 +136,8 @@ def stamp(raw: bytes, verdict: Verdict, policy: PolicySettings, trace: bytes = b
     return b"".join(HeaderEdits(verdict, policy).apply(raw, trace))
 
 
-def tests(verdict: Verdict) -> list[str]:
-    """The reason, and then the rules that matched."""
+def symbols(verdict: Verdict) -> list[str]:
+    """What `tests=` lists: the reason, and then the rules that matched."""
     return [str(verdict.reason), *verdict.rules[: MAX_TESTS - 1]]
 
 

@@ -85,12 +85,11 @@ class AccessLists:
                 if kind is _List.ALLOW and is_proven:
                     return Listed(Reason.ALLOWED_SENDER, entry)
                 if kind is _List.ALLOW:
-                    note = (
-                        note or f"{entry} is allowed only with proof, but {_lack(sender, address)}"
-                    )
+                    why = _why_unproven(sender, address)
+                    note = note or f"{entry} is allowed only with proof, but {why}"
                     if address not in sender.header.authors:
                         break
-                    # Unproven, the address is one more in its domain, which may be denied.
+                    # Without proof, a wider entry applies: its domain may be denied.
                     continue
                 if kind is _List.ALLOW_UNVERIFIED and address == sender.author:
                     return Listed(Reason.ALLOWED_SENDER, entry)
@@ -106,7 +105,7 @@ class AccessLists:
                 yield pattern, self._senders[pattern]
 
 
-def _lack(sender: Sender, address: str) -> str:
+def _why_unproven(sender: Sender, address: str) -> str:
     if address not in sender.header.authors:
         return "it matches only the envelope sender, not From"
     return sender.proof.why if sender.author else NO_AUTHOR.why

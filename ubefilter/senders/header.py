@@ -15,7 +15,7 @@ _MESSAGE_ID = re.compile(rb"<([^<>\s]{1,250}+)>")
 
 
 class Header:
-    """Read only when it is asked, since many sites judge the content alone."""
+    """It is parsed at first use, since many sites judge the content alone."""
 
     def __init__(self, raw: bytes) -> None:
         self._raw = raw

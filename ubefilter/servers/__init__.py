@@ -1,1 +1,1 @@
-"""The milter, the proxy, and the supervisor that both share."""
+"""The milter, the proxy and spamd, and the supervisor and service that they share."""

@@ -21,7 +21,7 @@ class Deadline:
             self._arm()
 
     def earn(self, size: int, most_seconds: float) -> None:
-        """More time for bytes received. A quick start earns little for a trickle afterwards."""
+        """Add time for bytes received, up to `most_seconds` from now, so none can be saved up."""
         self._at = min(self._at + size / MIN_BYTES_PER_SECOND, self._loop.time() + most_seconds)
 
     def hold(self) -> None:
@@ -38,9 +38,9 @@ class Deadline:
     def _arm(self) -> None:
         if self._timer:
             self._timer.cancel()
-        self._timer = self._loop.call_at(self._at, self._ring)
+        self._timer = self._loop.call_at(self._at, self._on_timer)
 
-    def _ring(self) -> None:
+    def _on_timer(self) -> None:
         self._timer = None
         if self._at <= self._loop.time():
             self._expired()

@@ -55,7 +55,7 @@ class Pool:
         self._listener = listener
         self._after_fork = after_fork
         self._children: list[_Child] = []
-        self._totals_of_the_gone = [0.0] * counters.SIZE
+        self._exited_totals = [0.0] * counters.SIZE
         self._spawn_at = 0.0
         self._stopping = False
 
@@ -68,7 +68,7 @@ class Pool:
         return sum(child.leaving for child in self._children)
 
     def totals(self) -> list[float]:
-        totals = self._totals_of_the_gone
+        totals = self._exited_totals
         for child in self._children:
             totals = child.counters.added_to(totals)
         return totals
@@ -79,14 +79,14 @@ class Pool:
         self._spawn_at = 0.0
         for child in self._children:
             child.outdated = True
-        self.tend()
+        self.reconcile()
 
     def stop(self) -> None:
         self._stopping = True
         for child in self._children:
             self._stop(child)
 
-    def tend(self) -> None:
+    def reconcile(self) -> None:
         """Bring the processes into line with what is wanted. Never waits."""
         now = time.monotonic()
         self._reap()
@@ -111,7 +111,7 @@ class Pool:
         child.orders.shutdown(socket.SHUT_WR)
 
     def _reap(self) -> None:
-        """Any child: as a container's first process, we inherit a dead worker's."""
+        """Reap any child: as a container's first process, we inherit those of a dead worker."""
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if child := next((each for each in self._children if each.pid == ended[0]), None):
@@ -119,7 +119,7 @@ class Pool:
 
     def _forget(self, child: _Child, code: int) -> None:
         self._children.remove(child)
-        self._totals_of_the_gone = child.counters.added_to(self._totals_of_the_gone)
+        self._exited_totals = child.counters.added_to(self._exited_totals)
         child.orders.close()
         if code:
             self.deaths += 1

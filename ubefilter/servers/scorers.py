@@ -17,8 +17,8 @@ STUCK_SECONDS = 0.25
 """Once no process has finished a job for so long, each message that waits gets a new one."""
 MAX_WAIT_SECONDS = 1.0
 """A message gets a new process after so long, whatever the others do."""
-LOOK_SECONDS = 0.05
-"""It gets one after so long if they all sleep, waiting for DNS. More would not help a busy CPU."""
+POLL_SECONDS = 0.05
+"""How often a waiting message checks those limits, and whether every process waits for DNS."""
 IDLE_SECONDS = 10
 """How long a spare process is kept where jobs wait for DNS. Each takes about 9 MiB."""
 
@@ -55,7 +55,7 @@ class Scorers:
         self._parent.close()
 
     def _take(self) -> TimedProcess | None:
-        """The one that was used last, whose caches are warm; None for leave to start another."""
+        """The one that was used last, whose caches are warm; None if one is to be started."""
         with self._changed:
             if not self._idle:
                 self._wait()
@@ -67,8 +67,9 @@ class Scorers:
     def _wait(self) -> None:
         """Until a process is idle, or a new one is called for."""
         start = time.monotonic()
-        while not self._changed.wait_for(lambda: self._idle or not self._count, LOOK_SECONDS):
+        while not self._changed.wait_for(lambda: self._idle or not self._count, POLL_SECONDS):
             now = time.monotonic()
+            # While a process is busy on the CPU, another would not help.
             if (
                 now - max(start, self._last_finished) >= STUCK_SECONDS
                 or now - start >= MAX_WAIT_SECONDS
@@ -104,7 +105,7 @@ class Scorers:
 
 
 class _ForkServer:
-    """Forks for the worker, whose own copy would have its clients' sockets and broken threads."""
+    """Forks the scoring processes. A fork of the worker would inherit its sockets and locks."""
 
     def __init__(self, forker: Forker, after_fork: Callable[[], None]) -> None:
         self.cpu_seconds = forker.cpu_seconds
@@ -115,7 +116,7 @@ class _ForkServer:
             after_fork()
             self._control.close()
             while True:
-                theirs.send(b"%d" % _obey(theirs, forker))
+                theirs.send(b"%d" % _handle_request(theirs, forker))
 
         with theirs:
             self._pid = fork(serve)
@@ -140,14 +141,14 @@ class _ForkServer:
                 socket.send_fds(self._control, [b"%d" % pid], descriptors)
                 return int(self._control.recv(32))
             except (ConnectionError, ValueError):
-                _make_way()
+                _exit_worker()
 
     def _check(self, *_: object) -> None:
         if os.waitpid(self._pid, os.WNOHANG)[0]:
-            _make_way()
+            _exit_worker()
 
 
-def _obey(control: socket.socket, forker: Forker) -> int:
+def _handle_request(control: socket.socket, forker: Forker) -> int:
     """Start a process for a socket, or end the one named. Failing to start gives minus errno."""
     request, descriptors, _, _ = socket.recv_fds(control, 32, 1)
     if not request:
@@ -161,7 +162,7 @@ def _obey(control: socket.socket, forker: Forker) -> int:
             return -(error.errno or 1)
 
 
-def _make_way() -> NoReturn:
+def _exit_worker() -> NoReturn:
     """The supervisor starts a new worker, and the clients try again."""
     log("a worker lost the process that forks for it")
     os._exit(1)

@@ -49,10 +49,10 @@ class SpamRateWatch:
         share = (flagged + 2) / (messages + 4)
         margin = 2 * math.sqrt(messages * share * (1 - share)) / (if_spam - if_ham)
         self.estimate = min(max(rate, 0.0), 1.0)
-        self._compare(judge, self.estimate, margin)
+        self._update_drift(judge, self.estimate, margin)
 
-    def _compare(self, judge: Judge, rate: float, margin: float) -> None:
-        """Raised when the whole interval picks otherwise; lowered when the estimate does not."""
+    def _update_drift(self, judge: Judge, rate: float, margin: float) -> None:
+        """Set `drifted` if the whole interval changes the choice; clear it if `rate` does not."""
         assumed = judge.choice.spam_rate
         if self.drifted:
             if not _changes_choice(judge, rate):
@@ -63,14 +63,14 @@ class SpamRateWatch:
             log(
                 f"the spam rate has moved to about {rate:.1%} from the assumed {assumed:.1%}, "
                 "which changes the hull's choice. To follow it, set spam_rate = "
-                f"{_inside(rate):.3f} under [costs] and reload."
+                f"{_clamped(rate):.3f} under [costs] and reload."
             )
 
 
 def _changes_choice(judge: Judge, rate: float) -> bool:
-    choice = judge.model.choose(replace(judge.config.costs, spam_rate=_inside(rate)))
+    choice = judge.model.choose(replace(judge.config.costs, spam_rate=_clamped(rate)))
     return (choice.tag, choice.reject) != (judge.choice.tag, judge.choice.reject)
 
 
-def _inside(rate: float) -> float:
+def _clamped(rate: float) -> float:
     return min(max(rate, _EDGE), 1 - _EDGE)

@@ -76,7 +76,7 @@ class _Supervisor:
                 MetricsEndpoint(sockets.enter_context(where), self._selector, status)
             del generation  # or the first model would stay in memory for good
             memory.freeze_heap()
-            pool.tend()
+            pool.reconcile()
             log(f"{self._front_end.name} ready on {address}: {_describe(pool.generation.judge)}")
             _notify("READY=1")
             while not self._terminate:
@@ -93,13 +93,13 @@ class _Supervisor:
             return
         if self._hangup or _fingerprint(self._config) != self._seen_model:
             self._reload(status)
-        status.pool.tend()
+        status.pool.reconcile()
         status.spam_rate.update(status.pool.totals(), status.pool.generation.judge)
 
     def _drain(self, pool: Pool) -> None:
         while pool.draining:
             time.sleep(0.02)
-            pool.tend()
+            pool.reconcile()
         log("stopped")
 
     def _read_signals(self) -> None:

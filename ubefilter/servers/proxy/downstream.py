@@ -35,10 +35,10 @@ class Downstream:
         self._probe: asyncio.Task[None] | None = None
 
     async def offers(self) -> dict[str, str]:
-        """Its extensions. Clients share one look, so that idle ones hold no connection to it."""
+        """Its extensions. Clients share one probe, so that idle ones hold no connection to it."""
         if not self._spare and time.monotonic() - self._last_seen > OFFERS_SECONDS:
             if self._probe is None or self._probe.done():
-                self._probe = asyncio.create_task(self._look())
+                self._probe = asyncio.create_task(self._run_probe())
             await asyncio.wait([self._probe], timeout=PROBE_SECONDS)
         return self._offers
 
@@ -84,7 +84,7 @@ class Downstream:
         del self._spare[link]
         link.quit()
 
-    async def _look(self) -> None:
+    async def _run_probe(self) -> None:
         with suppress(DownstreamFault):  # MAIL will try again, and report it
             self.give_back(await self.connect())
 

@@ -58,7 +58,7 @@ class Session(Connection):
             "VRFY": partial(_always, replies.CANNOT_VERIFY),
             "HELP": partial(_always, replies.HELP),
         }
-        self._smtp_methods |= {name: partial(self._obey, verb) for name, verb in verbs.items()}
+        self._smtp_methods |= {name: partial(self._run_verb, verb) for name, verb in verbs.items()}
 
     def __dir__(self) -> Iterable[str]:
         # aiosmtpd searches every attribute for verbs and hooks, which costs more than scoring.
@@ -93,7 +93,7 @@ class Session(Connection):
         self._trusted = self._plan.trusts(self._address)
         return True
 
-    async def _obey(self, verb: Verb, argument: str | None) -> None:
+    async def _run_verb(self, verb: Verb, argument: str | None) -> None:
         self._commands += 1
         if self._commands > 2 * self._plan.limits.recipients + SPARE_COMMANDS:
             return self.hang_up(replies.NO_PROGRESS)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from ubefilter.model.model import REQUIRED
-from ubefilter.policy.headers import tests
+from ubefilter.policy.headers import symbols
 from ubefilter.policy.verdict import Action, display_score
 from ubefilter.servers.service import Outcome, Service
 from ubefilter.servers.spamd.request import Request
@@ -44,7 +44,7 @@ PONG = Answer(b"SPAMD/1.5 0 PONG\r\n")
 TRY_LATER = failure("75 EX_TEMPFAIL")
 
 
-def judged(service: Service, request: Request, spool: Spool, since: float) -> Answer:
+def answer_message(service: Service, request: Request, spool: Spool, since: float) -> Answer:
     """Runs in a thread."""
     if spool.overflow:
         verdict = service.judge.failure(OverflowError(_OVERFLOWS[spool.overflow]))
@@ -79,7 +79,7 @@ def _without_message(request: Request, outcome: Outcome) -> Answer:
     if request.verb == "CHECK":
         return success(*_fields(request, outcome, None))
     if request.verb == "SYMBOLS":
-        report = ",".join(tests(outcome.verdict))
+        report = ",".join(symbols(outcome.verdict))
     elif request.verb == "REPORT_IFSPAM" and not outcome.verdict.is_spam:
         report = ""
     return success(*_fields(request, outcome, len(report.encode())), text=report)

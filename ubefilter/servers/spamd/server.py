@@ -16,15 +16,15 @@ from ubefilter.servers.worker import Worker
 def prepare(config: Config) -> Callable[[Worker], None]:
     """Return what each worker runs."""
     trusted = network_set(config.spamd.trusted_peers)
-    told = None
+    answer_tell = None
     if config.spamd.allow_tell:
         # The store of corrections costs memory that most sites need not spend.
         from ubefilter.servers.spamd import tell
 
-        told = tell.told
+        answer_tell = tell.answer_tell
 
     async def serve(worker: Worker) -> None:
-        shared = Shared(worker.service, Spools(config.limits.message_bytes), trusted, told)
+        shared = Shared(worker.service, Spools(config.limits.message_bytes), trusted, answer_tell)
         await Connections(worker, partial(Session, shared), TRY_LATER.start).run()
 
     return lambda worker: asyncio.run(serve(worker))

@@ -31,7 +31,7 @@ class Shared:
     service: Service
     spools: Spools
     trusted: NetworkTable[bool]
-    told: Callable[[Service, Request, Spool], Answer] | None
+    answer_tell: Callable[[Service, Request, Spool], Answer] | None
     """None unless TELL is allowed."""
 
 
@@ -95,14 +95,16 @@ class Session(asyncio.StreamReaderProtocol):
             request.add_field(line)
         await self._receive(request, spool)
         self._clock.hold()
-        service, told = self._shared.service, self._shared.told
+        service, answer_tell = self._shared.service, self._shared.answer_tell
         if request.verb != "TELL":
             return await asyncio.to_thread(
-                answers.judged, service, request, spool, time.monotonic()
+                answers.answer_message, service, request, spool, time.monotonic()
             )
-        if told and self._trusted:
-            return await asyncio.to_thread(told, service, request, spool)
-        cause = "the peer is not in spamd.trusted_peers" if told else "spamd.allow_tell is off"
+        if answer_tell and self._trusted:
+            return await asyncio.to_thread(answer_tell, service, request, spool)
+        cause = (
+            "the peer is not in spamd.trusted_peers" if answer_tell else "spamd.allow_tell is off"
+        )
         log(f"TELL from {self._address or 'the socket'} was refused: {cause}")
         return answers.failure(f"77 EX_NOPERM: {cause}")
 

@@ -18,7 +18,7 @@ from ubefilter.state.memory.store import Outcome, record
 _NO_CHANGE = {Outcome.KNOWN, Outcome.UNKNOWN, Outcome.EXPIRED}
 
 
-def told(service: Service, request: Request, spool: Spool) -> Answer:
+def answer_tell(service: Service, request: Request, spool: Spool) -> Answer:
     """Runs in a thread."""
     label, user = _label(request), request.fields.get("user", "")
     if label is None:
