@@ -30,6 +30,7 @@ def gains(adjustment, rows):
 def test_the_stored_adjustment_gives_each_message_its_points(schema, is_narrow, monkeypatch):
     monkeypatch.setattr(regression, "_COLUMNS_AT_ONCE", 7)
     rows, points = messages(schema)
+    points[2] *= not is_narrow  # Only a bias can move the empty message.
     fitted = Regression(rows, np.full(SIZE, 1000.0), schema, is_narrow)
     assert gains(fitted.adjustment(points, start=2.0), rows) == pytest.approx(points + 2, abs=0.1)
 
