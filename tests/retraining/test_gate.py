@@ -62,7 +62,7 @@ def test_a_worse_model_is_refused_but_kept_with_its_report(site, later, features
     assert "not promoted: It is worse" in site.command("models", "show", newest)[1]
 
 
-def test_a_gap_that_chance_could_explain_is_tried_on_older_mail_too(site, monkeypatch):
+def test_a_new_recipe_that_may_be_dearer_by_chance_is_tried_on_older_mail_too(site, monkeypatch):
     evaluate, calls = gate.evaluate_features, itertools.count()
 
     def with_one_false_positive_by_the_new_model(*args):
@@ -73,6 +73,8 @@ def test_a_gap_that_chance_could_explain_is_tried_on_older_mail_too(site, monkey
 
     monkeypatch.setattr(gate, "evaluate_features", with_one_false_positive_by_the_new_model)
     site.add([ham(999)])
+    assert site.retrain("--dry-run")["reason"] == "no-worse"
+    site.recipe('seed = 1\nfamilies = ["ngram"]\n[validation]\nfolds = 2\n')
     result = site.retrain()
     (contest,) = result["comparisons"]
     assert (result["reason"], contest["ham"], contest["new"]["false_positives"]) == ("worse", 75, 3)

@@ -84,8 +84,9 @@ class Gate:
     def _between_twins(self, model: Model) -> list[Contest]:
         """Against the incumbent's classifiers, with both fitted again without the newest mail.
 
-        On little mail, chance explains even a large gap. So while the new model is the dearer,
-        the next older part is held out in turn, and the errors are added up.
+        On little mail, chance explains even a large gap. So while a new recipe is the dearer, the
+        next older part is held out in turn, and the errors are added up. With the same recipe, the
+        comparison has tried the incumbent's classifiers on that mail already.
         """
         active, name = self.incumbent.trained, f"a refit of {self.incumbent.name}"
         if self.incumbent.is_starter or not active.provenance.fits:
@@ -101,8 +102,10 @@ class Gate:
                 break
             trials.append(self._tried(twin, rival, rows))
             untried[rows], contests = False, self._contests(trials, name)
-            is_open = [not e.is_lost for e in contests if e.new.cost > e.active.cost]
-            if not (is_open and all(is_open)) or np.count_nonzero(~untried) >= MAX_HELD_OUT:
+            dearer = [each for each in contests if each.new.cost > each.active.cost]
+            is_clear = not dearer or any(each.is_lost for each in dearer)
+            is_same_recipe = model.provenance.recipe == active.provenance.recipe
+            if is_clear or is_same_recipe or np.count_nonzero(~untried) >= MAX_HELD_OUT:
                 break
         return contests
 
