@@ -40,7 +40,7 @@ MIN_BANDS = 4
 
 _ENTRY = struct.Struct("<qB")
 _SPAM_SHIFT = 4
-_ESTABLISHED = (Standing.CORRESPONDENT, Standing.REPLY, Standing.KNOWN_GOOD)
+"""An entry holds two sets of `_Proof` bits: low for mail to pass, and high for mail to tag."""
 
 
 class _Proof(IntFlag):
@@ -51,14 +51,7 @@ class _Proof(IntFlag):
 
 
 _ANY = _Proof.VERIFIED | _Proof.UNVERIFIED | _Proof.FAILED | _Proof.UNCHECKED
-_PROOFS = {
-    Standing.CORRESPONDENT: _Proof.VERIFIED,
-    Standing.KNOWN_GOOD: _Proof.VERIFIED,
-    Standing.STRANGER: _Proof.VERIFIED,
-    Standing.KNOWN_SPAM: _Proof.VERIFIED,
-    Standing.DMARC_FAIL: _Proof.FAILED,
-    Standing.UNKNOWN: _Proof.UNCHECKED,
-}
+_PROOFS = {Standing.DMARC_FAIL: _Proof.FAILED, Standing.UNKNOWN: _Proof.UNCHECKED}
 # By the proof of the corrected message: the mail that follows if it was ham, and if it was spam.
 _FOLLOWS = {
     _Proof.VERIFIED: (_Proof.VERIFIED, _ANY),
@@ -83,8 +76,8 @@ class Personal:
         users = {self._users(table, each) for each in recipients[: self._most_recipients]}
         if not any(users):
             return None
-        later = _Later(table, message, sender)
-        opinions = {later.opinion(names) for names in users}
+        incoming = _Incoming(table, message, sender)
+        opinions = {incoming.opinion(names) for names in users}
         if False in opinions:
             return False
         is_everyone = len(recipients) <= self._most_recipients
@@ -97,7 +90,7 @@ class Personal:
         return tuple(name for name in names if table.get("user", name))
 
 
-class _Later:
+class _Incoming:
     """One message, as it compares with what users have corrected."""
 
     def __init__(self, table: Table, message: Message, sender: Sender) -> None:
@@ -107,7 +100,7 @@ class _Later:
         self._sender = _sender_key(sender.header, self._proof is _Proof.VERIFIED)
         self._bands = _bands(message)
         # What a user junked may be a close copy of this sender's real mail.
-        self._may_be_copy = sender.standing not in _ESTABLISHED
+        self._may_be_copy = not sender.standing.is_established
 
     def opinion(self, names: tuple[str, ...]) -> bool | None:
         for user in names:
@@ -122,7 +115,8 @@ class _Later:
         return None
 
     def _holds(self, is_spam: bool, kind: str, *parts: str | bytes) -> bool:
-        return bool((self._table.get(kind, *parts) or 0) >> _SPAM_SHIFT * is_spam & self._proof)
+        bits = self._table.get(kind, *parts) or 0
+        return bool((bits >> _SPAM_SHIFT if is_spam else bits) & self._proof)
 
 
 def publish(database: "Database", config: Config) -> None:
@@ -180,7 +174,7 @@ def _entries(raw: bytes, user: str, is_spam: bool, secret: Secret, config: Confi
 
 
 def _proof_of(standing: Standing) -> _Proof:
-    return _PROOFS.get(standing, _Proof.UNVERIFIED)
+    return _Proof.VERIFIED if standing.is_verified else _PROOFS.get(standing, _Proof.UNVERIFIED)
 
 
 def _sender_key(header: Header, is_verified: bool) -> str:
