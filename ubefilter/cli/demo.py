@@ -7,8 +7,8 @@ import sys
 from email.message import Message
 
 from ubefilter.config.costs import Costs
+from ubefilter.demo.proxy import running_proxy
 from ubefilter.demo.samples import samples
-from ubefilter.demo.trial import running_proxy
 from ubefilter.model.advice import expected_errors
 from ubefilter.model.file import load_model
 from ubefilter.model.locate import starter_path

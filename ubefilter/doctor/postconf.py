@@ -54,12 +54,12 @@ def read_services() -> list[Service] | None:
     if (postconf := shutil.which("postconf", path=search)) is None:
         return None
     main, fields, overrides = (_ask(postconf, flags) for flags in ("-x", "-Fx", "-Px"))
-    jails = ("y", "-") if main.get("compatibility_level") == "0" else ("y",)
+    chroot_values = ("y", "-") if main.get("compatibility_level") == "0" else ("y",)
     services = []
     for name in dict.fromkeys(key.rpartition("/")[0] for key in fields):
         own = {k.rpartition("/")[2]: v for k, v in overrides.items() if k.startswith(f"{name}/")}
         program = fields[f"{name}/command"].split()[0]
-        chroot = fields[f"{name}/chroot"] in jails
+        chroot = fields[f"{name}/chroot"] in chroot_values
         services.append(Service(name, program, chroot, ChainMap(own, main)))
     return services
 

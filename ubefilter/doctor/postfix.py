@@ -99,11 +99,11 @@ def _check_access(service: Service, address: Address) -> Iterator[Finding]:
     elif obstacle := owner.obstacle(address.path, "w", service.queue):
         yield POSTFIX.failed(
             f"the user {owner.name} cannot connect to the milter: {obstacle} is closed to it.",
-            _opening(obstacle, owner),
+            _access_remedy(obstacle, owner),
         )
 
 
-def _opening(obstacle: Path, owner: Account) -> str:
+def _access_remedy(obstacle: Path, owner: Account) -> str:
     if obstacle.is_dir():
         return f"Let the group {owner.name} enter it: chgrp {owner.name}, and chmod g+x."
     return (

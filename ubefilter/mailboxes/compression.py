@@ -74,7 +74,7 @@ def _chunks(reader: io.BufferedIOBase) -> Iterator[bytes]:
 def _unzstd(source: _Rewound, decompressor: Any) -> Iterator[bytes]:
     """The library's own stream reader takes a truncated file for a whole one."""
     frame = decompressor.decompressobj()
-    # Sips, because this call has no limit on its output: these give 8 MiB at most.
+    # Small reads, because `decompress` has no limit on its output: each gives 8 MiB at most.
     while data := frame.unused_data or source.read(256):
         if frame.eof:
             frame = decompressor.decompressobj()

@@ -46,7 +46,7 @@ class LabelledMessage:
     arrived: float | None
 
 
-class _Met(msgspec.Struct, gc=False):
+class _Surveyed(msgspec.Struct, gc=False):
     """What the first reading keeps of a message, which may be one of a million."""
 
     identity: bytes
@@ -121,8 +121,8 @@ class LabelledMail:
                 when = arrival(message)
                 yield LabelledMessage(message.source, message.raw, corrected[key], key, True, when)
 
-    def _survey(self, corrected: dict[bytes, bool]) -> list[_Met]:
-        met: dict[bytes, _Met] = {}
+    def _survey(self, corrected: dict[bytes, bool]) -> list[_Surveyed]:
+        met: dict[bytes, _Surveyed] = {}
         owners: dict[str, str] = {}
         for named, message in self._messages(self._tally):
             self._read[named.is_spam, named.pattern] += 1
@@ -135,7 +135,7 @@ class LabelledMail:
                 if folder not in owners:
                     owners[folder] = owner_of(folder, named.pattern)
                 facts, label = header_facts(message), corrected.get(key, named.is_spam)
-                met[key] = _Met(
+                met[key] = _Surveyed(
                     key,
                     label,
                     facts.arrived,
@@ -150,7 +150,7 @@ class LabelledMail:
                 self._conflicts[key] = (met.pop(key).source, source)
         return list(met.values())
 
-    def _choose(self, met: list[_Met]) -> list[_Met]:
+    def _choose(self, met: list[_Surveyed]) -> list[_Surveyed]:
         if self._choice is None:
             return met
         selection = select(met, self._choice)

@@ -15,7 +15,7 @@ from ubefilter.policy.headers import recorded_verdict
 
 MAX_SUBJECT_CHARS = 80
 NOT_FILED_SHARE, NOT_FILED_COUNT = 0.8, 20
-"""With this much of the old filter's spam outside Junk, nothing files it. Nobody rescued it."""
+"""If this much of the old filter's spam is outside Junk, it was never filed, not rescued."""
 
 _SCORE = re.compile(r"\b(?:score|hits)=(-?\d{1,6}(?:\.\d{1,6})?)")
 

@@ -31,29 +31,29 @@ def import_settings(paths: Sequence[Path]) -> Imported:
     """Later lines override earlier ones, so name the site's files before a user's."""
     result = Imported()
     reader = Reader(result.notes)
-    listed, ruled = lists.ListImport(result.notes), rules.RuleImport(result.notes)
+    list_import, rule_import = lists.ListImport(result.notes), rules.RuleImport(result.notes)
     for line in reader.read(paths):
         try:
             if line.key in lists.KEYS:
-                listed.add(line)
+                list_import.add(line)
             elif line.key in rules.KEYS:
-                ruled.add(line)
+                rule_import.add(line)
             elif line.key == "rewrite_header":
                 result.subject_tag = _subject_tag(line, result.notes)
             elif line.key == "allow_user_rules":
-                ruled.allows_user_rules = line.value.lower() not in _OFF
+                rule_import.allows_user_rules = line.value.lower() not in _OFF
                 raise NotCarried("Every rule is the site's, and applies to all users.")
             else:
                 if line.key == "use_bayes":
-                    ruled.uses_bayes = line.value.lower() not in _OFF
+                    rule_import.uses_bayes = line.value.lower() not in _OFF
                 elif line.key == "dns_available":
                     result.has_dns = line.value.lower() not in _OFF
                 raise NotCarried(counterpart(line.key) or "ubefilter has no such setting.")
         except NotCarried as reason:
             result.notes.leave_out(line, reason)
     result.files = reader.files
-    result.lists, from_lists = listed.finish()
-    result.rules = from_lists + ruled.finish()
+    result.lists, from_lists = list_import.finish()
+    result.rules = from_lists + rule_import.finish()
     return result
 
 
