@@ -5,7 +5,6 @@
 
 import argparse
 import os
-import re
 import resource
 import socket
 import subprocess
@@ -18,7 +17,7 @@ from pathlib import Path
 
 from benchmarks import reading
 from benchmarks.milter_load import MilterLoad, script
-from benchmarks.processes import MIB, tree, tree_cpu_seconds
+from benchmarks.processes import MIB, status_mib, tree, tree_cpu_seconds
 from benchmarks.smtp_load import sink
 from benchmarks.tables import table, yes_no
 from tests.support.costly import COSTLY
@@ -125,13 +124,13 @@ def _inputs(names: Iterable[str]) -> Iterator[tuple[str, bytes]]:
 
 def _trial(target: Target, name: str, raw: bytes) -> Result:
     deliver, (worker,) = target.prepare(raw), target.daemon.workers()
-    before = {pid: _status_mib(pid, "VmRSS") for pid in tree(worker)}
+    before = {pid: status_mib(pid, "VmRSS") for pid in tree(worker)}
     for pid in before:
         Path(f"/proc/{pid}/clear_refs").write_text("5")  # forgets the peak so far
     logged, cpu = len(target.daemon.log()), tree_cpu_seconds(worker)
     deliver()
     cpu = tree_cpu_seconds(worker) - cpu
-    peaks = {pid: _status_mib(pid, "VmHWM") for pid in tree(worker)}
+    peaks = {pid: status_mib(pid, "VmHWM") for pid in tree(worker)}
     growth = sum(peak - before.get(pid, 0) for pid, peak in peaks.items())
     is_scored = " reason=content " in target.daemon.log()[logged:]
     target.prepare(ham(2))()  # raises unless the daemon still serves
@@ -165,10 +164,6 @@ def _result(
         f"{3 * size + 100:.0f}",
     ]
     return [where, name, *figures, yes_no(passed)], passed
-
-
-def _status_mib(pid: int, key: str) -> float:
-    return int(re.findall(rf"{key}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
 
 
 def _results(front_end: str, model: Path | None, names: Iterable[str]) -> Iterator[Result]:

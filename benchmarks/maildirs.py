@@ -10,7 +10,7 @@ from typing import NamedTuple
 from benchmarks.corpora import cache_folder
 from benchmarks.peers import spamassassin
 from benchmarks.processes import output
-from benchmarks.sites import digest
+from benchmarks.sites import digest, without_postmark
 from ubefilter.errors import UbefilterError
 
 DAY = 86400
@@ -26,15 +26,11 @@ class Delivery(NamedTuple):
 def spread(paths: Sequence[Path], first_day: float, last_day: float) -> list[Delivery]:
     """The messages at even steps between two days, which count from TODAY."""
     step = (last_day - first_day) / len(paths)
+    messages = (without_postmark(path.read_bytes()) for path in paths)
     return [
-        Delivery(round(TODAY + (first_day + (at + 0.5) * step) * DAY), _without_postmark(path))
-        for at, path in enumerate(paths)
+        Delivery(round(TODAY + (first_day + (at + 0.5) * step) * DAY), raw)
+        for at, raw in enumerate(messages)
     ]
-
-
-def _without_postmark(path: Path) -> bytes:
-    raw = path.read_bytes()
-    return raw.partition(b"\n")[2] if raw.startswith(b"From ") else raw
 
 
 def _received(delivery: Delivery) -> bytes:

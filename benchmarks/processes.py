@@ -1,5 +1,6 @@
 """Running programs, and what they cost with all the processes that they start."""
 
+import re
 import socket
 import subprocess
 import tempfile
@@ -107,6 +108,11 @@ def memory_mib(pids: Iterable[int]) -> tuple[float, float]:
             memory = psutil.Process(pid).memory_full_info()
             rss, pss = rss + memory.rss, pss + memory.pss
     return rss / MIB, pss / MIB
+
+
+def status_mib(pid: int, key: str) -> float:
+    """A size from the process's status file, such as VmRSS or VmHWM."""
+    return int(re.findall(rf"{key}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
 
 
 def free_port() -> int:

@@ -3,11 +3,12 @@
 # The inputs in tests/support have no types.
 # mypy: allow-untyped-calls
 
-import re
+import os
 import time
 from multiprocessing import get_context
 from pathlib import Path
 
+from benchmarks.processes import MIB, status_mib
 from benchmarks.tables import table, yes_no
 from tests.support.costly import COSTLY
 from ubefilter.config.limits import Limits
@@ -16,7 +17,6 @@ from ubefilter.features.settings import FeatureSettings
 from ubefilter.message.mail import Mail
 from ubefilter.message.text_parts import MAX_TEXT_BYTES
 
-MIB = 1024 * 1024
 MAX_SECONDS = 2
 # The memory target is tightest where all of a message is text that is read.
 SIZES = (MAX_TEXT_BYTES - MIB // 4, Limits().message_bytes - MIB // 4)
@@ -36,14 +36,10 @@ def report() -> bool:
 def _trial(name: str, size: int) -> tuple[list[str], bool]:
     raw = COSTLY[name](size)
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    before, start = _status_mib("VmRSS") - len(raw) / MIB, time.process_time()
+    before, start = status_mib(os.getpid(), "VmRSS") - len(raw) / MIB, time.process_time()
     _ = Document(Mail(raw), FeatureSettings(), Limits()).vector
-    seconds, peak = time.process_time() - start, _status_mib("VmHWM") - before
+    seconds, peak = time.process_time() - start, status_mib(os.getpid(), "VmHWM") - before
     allowed = 3 * len(raw) / MIB + 100
     passed = seconds <= MAX_SECONDS and peak <= allowed
     figures = [f"{len(raw) / MIB:.0f}", f"{seconds:.2f}", f"{peak:.0f}", f"{allowed:.0f}"]
     return [name, *figures, yes_no(passed)], passed
-
-
-def _status_mib(key: str) -> float:
-    return int(re.findall(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.bench import Bench
-from benchmarks.sites import Site
+from benchmarks.sites import Site, without_postmark
 from benchmarks.starter_mail import unseen_starter
 from benchmarks.tables import table
 from ubefilter.config.address import parse_address
@@ -98,7 +98,7 @@ def _from_a_correspondent(site: Site, model: Model, scratch: Path) -> list[int]:
 def _with_result(raw: bytes, result: str) -> bytes:
     domain = (Header(raw).author or "").rpartition("@")[2]
     field = f"Authentication-Results: {TRUSTED}; {result} header.d={domain}\n".encode()
-    return field + (raw.partition(b"\n")[2] if raw.startswith(b"From ") else raw)
+    return field + without_postmark(raw)
 
 
 def _household(site: Site, model: Model, scratch: Path) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from benchmarks.corpora import find_corpus
 from ubefilter.mailboxes.arrival import arrival
 from ubefilter.mailboxes.storage import StoredMessage
+from ubefilter.message.headers import header_start
 from ubefilter.roc.metrics import Labels
 
 DEV_TRAIN_PERCENT = 70
@@ -58,6 +59,11 @@ class Site:
 
 def digest(pieces: Iterable[bytes]) -> str:
     return hashlib.sha256(b"".join(hashlib.sha256(p).digest() for p in pieces)).hexdigest()[:12]
+
+
+def without_postmark(raw: bytes) -> bytes:
+    """Some corpora keep the "From " line of an mbox."""
+    return raw[header_start(raw) :]
 
 
 def published_site(name: str) -> Site:
