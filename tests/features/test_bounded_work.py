@@ -13,7 +13,7 @@ from ubefilter.mailboxes.arrival import arrival
 from ubefilter.mailboxes.identity import identity
 from ubefilter.mailboxes.storage import StoredMessage
 from ubefilter.message import styles
-from ubefilter.message.html_limits import Allowance, tame
+from ubefilter.message.html_limits import Allowance, safe_prefix
 
 
 def attributes(count, first=0):
@@ -21,7 +21,7 @@ def attributes(count, first=0):
 
 
 def elements(markup, allowance):
-    return LexborHTMLParser(tame(markup.encode(), allowance)[0]).css("*")
+    return LexborHTMLParser(safe_prefix(markup.encode(), allowance)[0]).css("*")
 
 
 def test_combining_marks_are_sorted_a_few_at_a_time(monkeypatch):
@@ -72,7 +72,7 @@ def test_no_markup_hides_a_crowded_tag(lead):
 
 def test_parts_share_what_they_may_leave_unchecked():
     allowance, markup = Allowance(), f"<p {attributes(4000)}>".encode()
-    assert [tame(markup, allowance)[1] for _ in range(2)] == [len(markup), 0]
+    assert [safe_prefix(markup, allowance)[1] for _ in range(2)] == [len(markup), 0]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_a_heavy_formatting_element_is_not_copied_into_every_paragraph(held):
 
 def test_parts_share_the_copies_of_formatting_elements():
     allowance, markup = Allowance(), b"<b>" * 100 + b"<p>word" * 200
-    assert [b"<b>" in tame(markup, allowance)[0] for _ in range(2)] == [True, False]
+    assert [b"<b>" in safe_prefix(markup, allowance)[0] for _ in range(2)] == [True, False]
 
 
 def test_past_the_allowance_for_style_sheets_all_text_counts_as_visible():

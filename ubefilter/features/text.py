@@ -25,7 +25,7 @@ _LOOK_ALIKES = {
 _TO_LATIN = str.maketrans("".join(_LOOK_ALIKES), "".join(_LOOK_ALIKES.values()))
 _ALIKE = f"[{''.join(_LOOK_ALIKES)}]"
 _OWN_SCRIPT = "[\u0370-\u058f]"
-# A run is taken even if the group then spares it. To fail there would try each of its tails.
+# Group 1 marks a run to leave alone. Failing the match there would retry each suffix of the run.
 _LOOK_ALIKE_RUN = re.compile(f"{_ALIKE}(?<!{_OWN_SCRIPT}.){_ALIKE}*+({_OWN_SCRIPT})?")
 # A piece takes along the marks and Hangul vowels and finals that belong to its last letter.
 _PIECE = re.compile(r".{1,60}[\W\u1160-\u11ff]{0,20}", re.DOTALL)

@@ -134,7 +134,7 @@ TOKEN_PAIRS = Tokenizer(
 FOLDED_GRAMS = Tokenizer(lambda data: _grams(data.translate(_FOLDED)), _second_bytes(4))
 """Without letter case, and with all digits alike."""
 SKELETON = Tokenizer(_skeleton, _second_bytes(8))
-"""Only the pattern of capitals, small letters, digits and marks: the sending software's print."""
+"""Only the pattern of capitals, small letters, digits and marks: it shows the sending software."""
 RUNS = Tokenizer(_runs, lambda data: _run_starts(data)[1:-6])
 """As SKELETON, whatever the length of each run."""
 TRAITS = Tokenizer(_traits, _trait_starts)

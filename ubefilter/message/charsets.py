@@ -41,14 +41,13 @@ def _full_table(codec: str) -> str:
 
 
 def _replace_a_few(error: UnicodeError) -> tuple[str, int]:
-    """One decoding reuses its error, which so can keep the count. Past it, the rest is UTF-8."""
+    """After MAX_ERRORS, the rest is read as UTF-8. The error object, reused, holds the count."""
     assert isinstance(error, UnicodeDecodeError)
     vars(error)["count"] = count = vars(error).get("count", 0) + 1
     if count <= MAX_ERRORS:
         return "\ufffd", error.end
-    return error.object[error.start :].translate(None, b"\0").decode(errors="replace"), len(
-        error.object
-    )
+    rest = error.object[error.start :].translate(None, b"\0")
+    return rest.decode(errors="replace"), len(error.object)
 
 
 codecs.register_error(_FEW_ERRORS, _replace_a_few)

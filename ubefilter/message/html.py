@@ -8,7 +8,7 @@ from typing import NamedTuple
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
 
 from ubefilter.message.hidden_text import remove_hidden
-from ubefilter.message.html_limits import BLOCK_TAG, UNSHOWN, Allowance, tame
+from ubefilter.message.html_limits import BLOCK_TAG, UNSHOWN, Allowance, safe_prefix
 
 MAX_LINKS = 1000
 """Of one page, and again of all that is read without a tree."""
@@ -43,7 +43,7 @@ class HtmlReader:
 
     def read(self, html: bytes) -> Iterator[View]:
         """The UTF-8 as a tree as far as the limits allow, and the rest with its tags struck out."""
-        head, rest = tame(html, self.allowance)
+        head, rest = safe_prefix(html, self.allowance)
         view = self._read_tree(head) if head else None
         if view is None:
             rest = 0

@@ -16,7 +16,7 @@ class Allowance(Struct):
     tags: int = 8000
     size: int = 2 * 1024 * 1024
     unchecked_size: int = 50_000
-    """So little can't hold enough attributes to matter."""
+    """Attributes are not counted in this many bytes, since too few would fit to matter."""
     odd_attributes: int = 3000
     copies: int = 40_000
     copied_size: int = 4_000_000
@@ -63,8 +63,8 @@ UNSHOWN = re.compile(
 """What looks like a comment, a script or a style sheet."""
 
 
-def tame(html: bytes, allowance: Allowance) -> tuple[bytes, int]:
-    """The opening that is safe to parse, and where it ended.
+def safe_prefix(html: bytes, allowance: Allowance) -> tuple[bytes, int]:
+    """The start that is safe to parse, and where it ended.
 
     Each block gets a space before it. Formatting elements may get a prefix, as in `<x-font>`.
     """

@@ -20,7 +20,7 @@ class _OutOfTime(BaseException):
 
 
 class Libraries:
-    """What is left of one message's time."""
+    """Calls those libraries within the CPU time that one message has left for them."""
 
     def __init__(self) -> None:
         self.seconds = SECONDS

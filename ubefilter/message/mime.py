@@ -6,17 +6,10 @@ from msgspec import Struct
 
 from ubefilter.config.limits import Limits
 from ubefilter.message.charsets import decode
-from ubefilter.message.headers import (
-    Field,
-    decode_value,
-    header_end,
-)
+from ubefilter.message.headers import Field, decode_value, header_end
 from ubefilter.message.mime_tree import Attachment, TreeReader, with_lf
 from ubefilter.message.pages import Page, render
-from ubefilter.message.text_parts import (
-    TextPart,
-    read_parts,
-)
+from ubefilter.message.text_parts import TextPart, read_parts
 
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 

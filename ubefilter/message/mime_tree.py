@@ -24,13 +24,7 @@ from ubefilter.message.headers import (
 )
 from ubefilter.message.libraries import Libraries
 from ubefilter.message.parameters import keyword, parameters
-from ubefilter.message.text_parts import (
-    TNEF,
-    UNOPENED,
-    Role,
-    Span,
-    decode_transfer,
-)
+from ubefilter.message.text_parts import TNEF, UNOPENED, Role, Span, decode_transfer
 
 MAX_NAME_BYTES = 2000
 # Each level of nesting searches its bytes again for its own boundary.

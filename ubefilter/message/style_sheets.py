@@ -81,7 +81,7 @@ class Matcher:
     def _find(self, compound: str) -> dict[int, LexborNode]:
         if compound not in self._found:
             _spend(self.allowance, self.allowance.query_steps * (1 + len(compound) // 30))
-            # `tame` may have renamed formatting elements.
+            # `safe_prefix` may have renamed formatting elements.
             query = f"{compound},x-{compound}" if compound[0].isalpha() else compound
             self._found[compound] = {node.mem_id: node for node in self.root.css(query)}
             _spend(self.allowance, len(self._found[compound]))

@@ -90,13 +90,13 @@ def parse_style(css: str, outer: Declarations | None = None) -> Style:
     """An element's `style` attribute, on top of what style sheets and old attributes say."""
     # Cut first, since the cache keeps its keys for as long as a daemon runs.
     own, style = _parse(css[: MAX_STYLE_CHARS + 1])
-    return _judge(*(outer | own).items()) if outer else style
+    return _style_of(*(outer | own).items()) if outer else style
 
 
 @lru_cache(maxsize=2048)
 def _parse(css: str) -> tuple[Declarations, Style]:
     declarations = _declarations(css)
-    return declarations, _judge(*declarations.items())
+    return declarations, _style_of(*declarations.items())
 
 
 def _declarations(css: str) -> Declarations:
@@ -113,7 +113,7 @@ def _declarations(css: str) -> Declarations:
 
 # Most styles differ only in what has no bearing on visibility.
 @lru_cache(maxsize=1024)
-def _judge(*declarations: tuple[str, str]) -> Style:
+def _style_of(*declarations: tuple[str, str]) -> Style:
     found = dict(declarations)
     if "!" in "".join(found):
         found = found | {name[1:]: value for name, value in found.items() if name[0] == "!"}

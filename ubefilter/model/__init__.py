@@ -1,1 +1,1 @@
-"""The model file, its numpy-only scorers, and the site's stored versions."""
+"""The model file, its numpy-only scorers, and the choice from its hull."""

@@ -2,7 +2,7 @@
 
 Good text in a spam dilutes every view of the body. So from format 2 a message has two scores,
 and the higher counts. The whole score sums all the views. The guarded score sums those that added
-text can't change, and stands the most spam-like passage in for the body.
+text can't change, and takes the most spam-like passage in place of the body.
 """
 
 import math
@@ -62,7 +62,7 @@ class GramScorer(Scorer):
     schema: int = 1
     guard: Guard | None = None
     general: "GramScorer | None" = field(default=None, metadata={"nested": True})
-    """The starter's scorer. This share of each of its scores is added:"""
+    """The starter's scorer, whose scores are added after multiplying by `general_share`."""
     general_share: float = 0.0
 
     def __post_init__(self) -> None:
