@@ -14,9 +14,10 @@ from unittest.mock import patch
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import SMTP, Envelope, Session
 
-from benchmarks.life.spool import Spool, address, without_postmark
+from benchmarks.life.spool import Spool, address
 from benchmarks.life.users import MONTH, ROUNDS, Fate, Letter
 from benchmarks.processes import START_SECONDS, Argv, daemon, free_port
+from benchmarks.sites import without_postmark
 from ubefilter.errors import UbefilterError
 from ubefilter.model.choice import Estimate
 from ubefilter.model.file import load_model

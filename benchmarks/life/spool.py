@@ -53,7 +53,3 @@ class Spool:
 
 def address(user: int) -> str:
     return f"user{user}@example.org"
-
-
-def without_postmark(raw: bytes) -> bytes:
-    return raw.partition(b"\n")[2] if raw.startswith(b"From ") else raw

@@ -7,7 +7,7 @@ from ubefilter.roc.hull import Conditions
 IS_SPAM = np.arange(1000) >= 500
 
 
-def contest(new, active, cost_ratio=9, spam_rate=0.5):
+def cost_test(new, active, cost_ratio=9, spam_rate=0.5):
     """Each model is given as its false positives and missed spam, on messages of its own."""
 
     def flagged(errors, start):
@@ -21,7 +21,7 @@ def contest(new, active, cost_ratio=9, spam_rate=0.5):
 
 
 @pytest.mark.parametrize(
-    ("new", "active", "is_lost"),
+    ("new", "active", "is_worse"),
     [
         ((0, 0), (0, 0), False),
         ((2, 0), (0, 0), False),
@@ -33,13 +33,13 @@ def contest(new, active, cost_ratio=9, spam_rate=0.5):
         ((0, 20), (10, 0), False),
     ],
 )
-def test_a_model_loses_only_by_more_than_chance_explains(new, active, is_lost):
-    assert contest(new, active).is_lost == is_lost
+def test_a_model_loses_only_by_more_than_chance_explains(new, active, is_worse):
+    assert cost_test(new, active).is_worse == is_worse
 
 
 def test_errors_are_priced_by_the_sites_cost_ratio_and_spam_rate():
-    assert contest((10, 3), (0, 0), cost_ratio=4, spam_rate=0.2).new.cost == pytest.approx(163)
-    assert not contest((10, 0), (0, 20), cost_ratio=1).is_lost
+    assert cost_test((10, 3), (0, 0), cost_ratio=4, spam_rate=0.2).new.cost == pytest.approx(163)
+    assert not cost_test((10, 0), (0, 20), cost_ratio=1).is_worse
 
 
 def test_an_equal_model_loses_about_one_time_in_twenty():
@@ -50,6 +50,6 @@ def test_an_equal_model_loses_about_one_time_in_twenty():
 
     conditions = Conditions(9, 0.5)
     lost = [
-        weigh("tag", "", conditions, IS_SPAM, flagged(), flagged()).is_lost for _ in range(2000)
+        weigh("tag", "", conditions, IS_SPAM, flagged(), flagged()).is_worse for _ in range(2000)
     ]
     assert 0.03 < np.mean(lost) < 0.07

@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
             "model": decision.model,
             "active": versions.active(),
             "report": report,
-            "comparisons": [asdict(contest) for contest in decision.contests],
+            "comparisons": [asdict(cost_test) for cost_test in decision.cost_tests],
         }
         print(json.dumps(result, default=str))
     if config.model is not None:

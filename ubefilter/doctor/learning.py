@@ -11,6 +11,7 @@ from ubefilter.doctor.finding import Check, Finding
 from ubefilter.state.last_run import LastRun, last_run
 from ubefilter.state.memory.database import STORE, connect_read_only
 from ubefilter.state.memory.drop import DROP_FOLDER, waiting
+from ubefilter.state.memory.records import Origin
 from ubefilter.state.versions import ModelVersions
 
 LEARNING = Check("learning")
@@ -72,7 +73,8 @@ def _unlearnt(config: Config, run: LastRun | None) -> Iterator[float]:
         yield from database.column(
             float,
             "SELECT max(learned) FROM messages JOIN corrections USING (identity)"
-            " WHERE origin = 0 AND changed > ? GROUP BY identity",
+            " WHERE origin = ? AND changed > ? GROUP BY identity",
+            int(Origin.CORRECTION),
             run.mark if run else 0,
         )
 

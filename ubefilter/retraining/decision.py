@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from ubefilter.retraining.paired_cost_test import Contest
+from ubefilter.retraining.paired_cost_test import CostTest
 
 
 class Reason(StrEnum):
@@ -25,7 +25,7 @@ class Reason(StrEnum):
 class Decision:
     reason: Reason
     text: str
-    contests: tuple[Contest, ...] = ()
+    cost_tests: tuple[CostTest, ...] = ()
     model: str | None = None
     """The new model's id, if one was made."""
 
@@ -43,4 +43,4 @@ class Decision:
 
     @property
     def lines(self) -> list[str]:
-        return [self.text, *map(str, self.contests)]
+        return [self.text, *map(str, self.cost_tests)]

@@ -13,7 +13,7 @@ from ubefilter.model.model import Model
 from ubefilter.retraining.decision import Decision, Reason
 from ubefilter.retraining.examples import Flags
 from ubefilter.retraining.incumbent import Incumbent
-from ubefilter.retraining.paired_cost_test import Contest, hold_contests
+from ubefilter.retraining.paired_cost_test import CostTest, run_cost_tests
 from ubefilter.retraining.resemblance import Rows
 from ubefilter.retraining.site_mail import RememberedMail
 from ubefilter.state.memory.records import Record
@@ -27,7 +27,7 @@ MAX_HELD_OUT = 2000
 MIN_HELD_OUT = 10
 """All three are of each class."""
 
-Trial = tuple[Evaluation, Evaluation]
+Evaluations = tuple[Evaluation, Evaluation]
 """Of the new model's twin and of its rival, on the same mail."""
 
 
@@ -55,33 +55,33 @@ class Gate:
                 return Decision(Reason.NO_WORSE, text)
         elif is_useless:
             return Decision(Reason.WORSE, f"It catches next to no spam, so {incumbent.name} stays.")
-        contests = self._on_new_mail(model)
+        cost_tests = self._on_new_mail(model)
         # Two twins could not show the loss, since both would go without that mail.
-        if missing and not contests:
+        if missing and not cost_tests:
             return Decision(Reason.MAIL_MISSING, missing)
-        contests += self._between_twins(model)
-        if any(contest.is_lost for contest in contests):
-            return Decision(Reason.WORSE, f"It is worse than {incumbent.name}.", tuple(contests))
-        if contests:
+        cost_tests += self._between_twins(model)
+        if any(cost_test.is_worse for cost_test in cost_tests):
+            return Decision(Reason.WORSE, f"It is worse than {incumbent.name}.", tuple(cost_tests))
+        if cost_tests:
             text = f"It is no worse than {incumbent.name}."
-            return Decision(Reason.NO_WORSE, text, tuple(contests))
+            return Decision(Reason.NO_WORSE, text, tuple(cost_tests))
         return Decision(
             Reason.LABELS_SOUND,
             "The labels look sound, and there is too little new mail for a comparison.",
         )
 
-    def _on_new_mail(self, model: Model) -> list[Contest]:
+    def _on_new_mail(self, model: Model) -> list[CostTest]:
         """Against the incumbent as it was trained, on mail that it never saw."""
         is_unseen = np.array([self.incumbent.never_saw(each) for each in self.records])
         # The twin learns the older half of what is new, so that harm from that shows.
         if (rows := self._held_out(is_unseen, 0.5)) is None:
             return []
         [twin] = self._twins([model], self.vectors, rows)
-        return self._contests(
-            [self._tried(twin, self.incumbent.trained, rows)], self.incumbent.name
+        return self._cost_tests(
+            [self._evaluated(twin, self.incumbent.trained, rows)], self.incumbent.name
         )
 
-    def _between_twins(self, model: Model) -> list[Contest]:
+    def _between_twins(self, model: Model) -> list[CostTest]:
         """Against the incumbent's classifiers, with both fitted again without the newest mail.
 
         On little mail, chance explains even a large gap. So while a new recipe is the dearer, the
@@ -91,7 +91,7 @@ class Gate:
         active, name = self.incumbent.trained, f"a refit of {self.incumbent.name}"
         if self.incumbent.is_starter or not active.provenance.fits:
             return []
-        untried, trials, contests = np.ones_like(self.vectors.is_spam), [], []
+        untried, evaluations, cost_tests = np.ones_like(self.vectors.is_spam), [], []
         while (rows := self._held_out(untried, 1)) is not None:
             if active.features == model.features:
                 twin, rival = self._twins([model, active], self.vectors, rows)
@@ -100,14 +100,14 @@ class Gate:
                 [rival] = self._twins([active], vectors, rows)
             else:
                 break
-            trials.append(self._tried(twin, rival, rows))
-            untried[rows], contests = False, self._contests(trials, name)
-            dearer = [each for each in contests if each.new.cost > each.active.cost]
-            is_clear = not dearer or any(each.is_lost for each in dearer)
+            evaluations.append(self._evaluated(twin, rival, rows))
+            untried[rows], cost_tests = False, self._cost_tests(evaluations, name)
+            dearer = [each for each in cost_tests if each.new.cost > each.active.cost]
+            is_clear = not dearer or any(each.is_worse for each in dearer)
             is_same_recipe = model.provenance.recipe == active.provenance.recipe
             if is_clear or is_same_recipe or np.count_nonzero(~untried) >= MAX_HELD_OUT:
                 break
-        return contests
+        return cost_tests
 
     @cached_property
     def _incumbents_vectors(self) -> Vectors | None:
@@ -148,20 +148,20 @@ class Gate:
             twins.append(replace(twin, provenance=model.provenance))
         return twins
 
-    def _tried(self, twin: Model, rival: Model, rows: Rows) -> Trial:
-        def tried(model: Model) -> Evaluation:
+    def _evaluated(self, twin: Model, rival: Model, rows: Rows) -> Evaluations:
+        def evaluated(model: Model) -> Evaluation:
             found = self.mail.vectors(
                 [self.records[row] for row in rows], model.features, model.schema
             )
             labelled = ((record.is_spam, vector) for record, vector in found)
             return evaluate_features(model, self.config.costs, labelled)
 
-        return tried(twin), tried(rival)
+        return evaluated(twin), evaluated(rival)
 
-    def _contests(self, trials: list[Trial], name: str) -> list[Contest]:
-        ours, theirs = (_pooled(each) for each in zip(*trials, strict=True))
+    def _cost_tests(self, evaluations: list[Evaluations], name: str) -> list[CostTest]:
+        ours, theirs = (_pooled(each) for each in zip(*evaluations, strict=True))
         # They differ only if a user was erased between the two.
-        return hold_contests(ours, theirs, name) if len(ours.scores) == len(theirs.scores) else []
+        return run_cost_tests(ours, theirs, name) if len(ours.scores) == len(theirs.scores) else []
 
 
 def _pooled(parts: Sequence[Evaluation]) -> Evaluation:

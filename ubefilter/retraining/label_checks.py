@@ -19,7 +19,7 @@ from ubefilter.state.memory.records import Origin, Record
 FEW = 20
 """So many messages are everyday slips, and too few to show a swap. Copies count as one."""
 CLEAR = 0.2
-"""The witnesses to a swap each vote from -1 to 1. This much, either way, is an answer."""
+"""The signs of a swap each vote from -1 to 1. This much, either way, is an answer."""
 JUNK_NAME = 0.5
 """The vote of a spam path that is named like a Junk folder."""
 NEW_SHARE = {True: 0.5, False: 0.75}
@@ -52,7 +52,7 @@ class LabelChecks:
         return None
 
     def _swap(self) -> str | None:
-        """The witnesses are the folders' names, the active model, and which class holds replies."""
+        """The signs are the folders' names, the active model, and which class holds replies."""
         settings, examples = self.config.training, self.examples
         is_named_junk = bool(self._junk_folders(settings.spam))
         if not is_named_junk and (junk := self._junk_folders(settings.ham)):

@@ -22,7 +22,7 @@ class Errors:
 
 
 @dataclass(frozen=True, slots=True)
-class Contest:
+class CostTest:
     action: str
     """`tag` or `reject`."""
     rival: str
@@ -35,7 +35,7 @@ class Contest:
     """The excess cost that chance could explain."""
 
     @property
-    def is_lost(self) -> bool:
+    def is_worse(self) -> bool:
         return self.new.cost - self.active.cost > self.margin
 
     def __str__(self) -> str:
@@ -50,7 +50,7 @@ class Contest:
         )
 
 
-def hold_contests(new: Evaluation, active: Evaluation, rival: str) -> list[Contest]:
+def run_cost_tests(new: Evaluation, active: Evaluation, rival: str) -> list[CostTest]:
     """On the same mail: one for tagging, and one for rejecting if the new model would reject."""
     choice, is_spam = new.choice, new.is_spam
     if is_spam.all() or not is_spam.any():
@@ -66,7 +66,7 @@ def hold_contests(new: Evaluation, active: Evaluation, rival: str) -> list[Conte
 
 def weigh(
     action: str, rival: str, conditions: Conditions, is_spam: Labels, new: Labels, active: Labels
-) -> Contest:
+) -> CostTest:
     ham, spam = int((~is_spam).sum()), int(is_spam.sum())
     # This mail's mix of the classes need not be the site's.
     prices = np.where(is_spam, 1.0, conditions.slope * spam / ham)
@@ -78,4 +78,4 @@ def weigh(
     # Between equals, each disagreement goes either way as by a coin: McNemar's test, with prices.
     margin = STANDARD_ERRORS * math.sqrt((prices[new != active] ** 2).sum())
     ratio = conditions.cost_ratio
-    return Contest(action, rival, ratio, ham, spam, errors(new), errors(active), margin)
+    return CostTest(action, rival, ratio, ham, spam, errors(new), errors(active), margin)

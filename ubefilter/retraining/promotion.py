@@ -31,7 +31,7 @@ def store_and_promote(
         activates = decision.promotes or decision.reason is Reason.UNCHANGED
         if activates and _was_overtaken(config, incumbent):
             text = "Someone changed the active model during this run."
-            decision = replace(decision, reason=Reason.OVERTAKEN, text=text, contests=())
+            decision = replace(decision, reason=Reason.OVERTAKEN, text=text, cost_tests=())
             activates = False
         made = "refitted" if candidate.is_refit else "trained"
         why = "\n".join(decision.lines)

@@ -111,7 +111,7 @@ class Retraining:
                 yield mail
         except Exception as error:
             if not self.dry_run:
-                # A quick run has the turn already.
+                # A quick run holds this lock already.
                 with quick_turn(self.config.state_dir, wait=kind == "full"):
                     note_run(self.config, kind, ERROR, ascii(str(error))[1:-1], needs_admin=True)
             raise
@@ -233,7 +233,7 @@ class Retraining:
     ) -> Decision:
         if model.id == incumbent.model.id:
             text = "It is the same as the active model."
-            return Decision(Reason.UNCHANGED, text, decision.contests, model.id)
+            return Decision(Reason.UNCHANGED, text, decision.cost_tests, model.id)
         if ModelVersions(self.config).was_rolled_back(model.id):
             decision = Decision(Reason.ROLLED_BACK, "This very model was rolled back.")
         if self.force and not decision.promotes:
