@@ -23,7 +23,7 @@ from pathlib import Path
 from benchmarks import scaling
 from benchmarks.corpora import SITES
 from benchmarks.processes import measured, output, tree_cpu_seconds
-from benchmarks.sites import published_site
+from benchmarks.sites import published_site, without_postmark
 from benchmarks.tables import progress, ratio, table
 from ubefilter.errors import UbefilterError
 
@@ -80,8 +80,7 @@ def _pool() -> Sequence[scaling.Item]:
 @cache
 def _mail(number: int) -> tuple[str, bytes]:
     item = _pool()[number]
-    raw = item.read()
-    return item.label, raw.partition(b"\n")[2] if raw.startswith(b"From ") else raw
+    return item.label, without_postmark(item.read())
 
 
 def _childrens_cpu() -> float:

@@ -61,7 +61,7 @@ class Checkpoint:
     def __init__(self, folder: Path, settings: str, vectors: Vectors, read_only: bool) -> None:
         self._folder, self._settings, self._read_only = folder, settings, read_only
         # The last bit is the label, so a relabelled message counts as one gone and one new.
-        self._keys: Keys = vectors.keys >> 1 << 1 | vectors.is_spam
+        self._keys: Keys = vectors.keys >> 1 << 1 | vectors.is_spam.astype(np.uint64)
         self._results: dict[str, tuple[int, Keys, Floats]] = {}
         self._plan = read_note(folder / _PLAN, _Plan)
         try:

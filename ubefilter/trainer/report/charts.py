@@ -15,12 +15,13 @@ from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
 from ubefilter.model.choice import Choice
 from ubefilter.roc.hull import Conditions, Corner, cheapest
-from ubefilter.trainer.report.rankings import METHODS, Ranking, relative_cost
+from ubefilter.trainer.family import METHOD_NAMES
+from ubefilter.trainer.report.rankings import Ranking, relative_cost
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a6a00")
 _METHOD_STYLES = dict(
-    zip(METHODS.values(), (("#0072b2", "-"), ("#d55e00", "--"), ("#009e73", ":")), strict=True)
+    zip(METHOD_NAMES.values(), (("#0072b2", "-"), ("#d55e00", "--"), ("#009e73", ":")), strict=True)
 )
 _HULL: dict[str, Any] = {"color": "#d4d8de", "linewidth": 8, "zorder": 1}
 _ACTION_STYLES = {"tagging": ("--", "*", 14), "rejecting": ("-.", "D", 7)}

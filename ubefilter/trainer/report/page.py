@@ -69,7 +69,7 @@ def _near_choice(model: Model, choice: Choice) -> Sequence[Vertex]:
     """A hull can have dozens of vertices, most of them for costs that no site has."""
     if len(model.hull) <= 4 * NEIGHBOURS:
         return model.hull
-    chosen = [model.hull.index(each) for each in (choice.tag, choice.reject) if each]
+    chosen = [model.hull.index(each) for each in choice.vertices]
     return model.hull[max(min(chosen) - NEIGHBOURS, 0) : max(chosen) + NEIGHBOURS + 1]
 
 

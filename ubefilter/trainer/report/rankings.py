@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from ubefilter.model.choice import Choice
 from ubefilter.roc.hull import Conditions, Corner, convex_hull
 from ubefilter.trainer.candidates import Candidate
-
-METHODS = {"threshold": "Threshold", "weighting": "Weighting", "metacost": "MetaCost"}
+from ubefilter.trainer.family import METHOD_NAMES
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +38,7 @@ def _ranking(own: list[Candidate], choice: Choice) -> Ranking:
     conditions = Conditions(choice.cost_ratio, choice.spam_rate)
     by_method = {
         name: convex_hull(points)
-        for method, name in METHODS.items()
+        for method, name in METHOD_NAMES.items()
         if (points := [each for each in own if each.trial.variant.method == method])
     }
     # Where candidates tie, the one to name is the one that was chosen.
