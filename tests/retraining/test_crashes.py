@@ -72,8 +72,10 @@ def test_a_full_disk_is_a_clear_error_that_leaves_a_working_model(site, flags):
             assert assert_whole(site) == old
             filler.unlink()
         assert site.retrain(*flags)["promoted"]
-        faults.fill(state)
+        filler = faults.fill(state)
         assert site.command("models", "rollback")[0] == 0
+        # A quick run may have a folder's times to note, which needs room.
+        filler.unlink()
         assert site.retrain("--quick")["reason"] == "rolled-back"
         assert assert_whole(site) == old
 
