@@ -16,7 +16,7 @@ from ubefilter.model.assessment import assess
 from ubefilter.model.file import load_model
 from ubefilter.retraining import full, promotion, run
 from ubefilter.state.last_run import last_run
-from ubefilter.state.locks import full_turn, quick_turn
+from ubefilter.state.locks import full_run_lock, promotion_lock
 from ubefilter.state.memory.scan import Scan
 from ubefilter.trainer import report
 
@@ -228,15 +228,15 @@ def test_each_run_leaves_a_note_and_a_quick_one_hides_no_failure_of_the_full_one
 
 
 def test_during_a_full_run_another_is_an_error(site):
-    with full_turn(site.config.state_dir):
+    with full_run_lock(site.config.state_dir):
         assert "already running" in only_error(ubefilter("retrain", "--config", site.file))
 
 
 def test_during_a_quick_run_another_steps_aside_and_a_full_one_waits_to_promote(site, monkeypatch):
     first, is_ready = site.model.id, threading.Event()
-    just_before(monkeypatch, run, "quick_turn", is_ready.set)
+    just_before(monkeypatch, run, "promotion_lock", is_ready.set)
     site.add([ham(999)])
-    with quick_turn(site.config.state_dir):
+    with promotion_lock(site.config.state_dir):
         assert json_lines("retrain", "--quick", "--config", site.file)[0]["reason"] == "busy"
         (thread := threading.Thread(target=run.Retraining(site.config).full)).start()
         assert is_ready.wait(120)

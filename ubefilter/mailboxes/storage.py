@@ -76,12 +76,10 @@ def read_path(
         raise _refusal(name, error) from error
 
 
-def read_stream(
-    stream: BinaryIO, name: str, tally: Tally | None = None, *, is_message: bool = False
-) -> Iterator[StoredMessage]:
-    """The message or mbox in a buffered stream. With `is_message`, it is never split."""
+def read_stream(stream: BinaryIO, name: str, tally: Tally | None = None) -> Iterator[StoredMessage]:
+    """The message or mbox in a buffered stream."""
     try:
-        yield from _read(stream, name, tally or Tally(), is_message, is_named=True)
+        yield from _read(stream, name, tally or Tally(), is_message=False, is_named=True)
     except (NotReadable, DecompressionError) as error:
         raise _refusal(name, error) from error
 

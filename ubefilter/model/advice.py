@@ -61,7 +61,7 @@ def expected_errors(vertex: Vertex, verb: str) -> list[str]:
 def ratio_range(vertex: Vertex, spam_rate: float) -> str:
     """The cost ratios at which this vertex is the cheapest."""
     odds = Conditions(1, spam_rate).slope
-    low, high = (_figure(slope / odds) for slope in (vertex.slope_min, vertex.slope_max))
+    low, high = (figure(slope / odds) for slope in (vertex.slope_min, vertex.slope_max))
     if vertex.slope_max == math.inf:
         return f"from {low} up"
     return f"from {low} to {high}" if vertex.slope_min else f"up to {high}"
@@ -187,5 +187,7 @@ def _thin_evidence(model: Model, choice: Choice, cost_ratio: float, action: str)
     return [f"{pays} {to_train_on:,} good messages to train on; this model had {provenance.ham:,}."]
 
 
-def _figure(value: float) -> str:
+def figure(value: float) -> str:
+    if value == math.inf:
+        return "∞"
     return f"{value:,.0f}" if 100 <= value < 1e9 else f"{value:.3g}"

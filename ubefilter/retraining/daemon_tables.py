@@ -14,8 +14,8 @@ from ubefilter.senders.standing import Standing
 from ubefilter.state.keyed_tables import Secret, site_secret, table_path
 from ubefilter.state.memory import retention
 from ubefilter.state.memory.database import Database
+from ubefilter.state.memory.labelling import MARK
 from ubefilter.state.memory.records import Origin
-from ubefilter.state.memory.settle import MARK
 
 
 def publish_tables(database: Database, config: Config) -> None:

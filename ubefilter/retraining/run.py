@@ -23,8 +23,9 @@ from ubefilter.retraining.promotion import Candidate, store_and_promote
 from ubefilter.retraining.sample import DELIBERATE, Sample, draw_sample
 from ubefilter.retraining.site_mail import RememberedMail, open_mail, take_in
 from ubefilter.retraining.strength import WEIGHTS
-from ubefilter.state.last_run import ERROR, Kind, note_run, read_note, write_note
-from ubefilter.state.locks import full_turn, quick_turn, scan_turn
+from ubefilter.state.last_run import ERROR, Kind, note_run
+from ubefilter.state.locks import full_run_lock, promotion_lock, scan_lock
+from ubefilter.state.notes import read_note, write_note
 from ubefilter.state.versions import ModelVersions
 
 if TYPE_CHECKING:
@@ -64,8 +65,8 @@ class Retraining:
     """Decide, but store and promote nothing."""
 
     def full(self) -> Decision:
-        with full_turn(self.config.state_dir), self._open("full") as mail:
-            with scan_turn(self.config.state_dir, wait=True):
+        with full_run_lock(self.config.state_dir), self._open("full") as mail:
+            with scan_lock(self.config.state_dir, wait=True):
                 mail.refresh(full=True)
             mark = mail.mark()
             decision = self._full(mail, mark)
@@ -79,12 +80,12 @@ class Retraining:
             take_in(self.config)
         outcome, state_dir = _BUSY, self.config.state_dir
         for _ in range(MAX_REPEATS):
-            with quick_turn(state_dir) as is_ours:
+            with promotion_lock(state_dir) as is_ours:
                 if not is_ours:
                     break
                 with self._open("quick") as mail:
                     # While a full run reads the mailboxes, the corrections alone are new.
-                    with scan_turn(state_dir) as may_scan:
+                    with scan_lock(state_dir) as may_scan:
                         if may_scan or self.dry_run:
                             mail.refresh(limit=QUICK_READS)
                     mark = mail.mark()
@@ -112,7 +113,7 @@ class Retraining:
         except Exception as error:
             if not self.dry_run:
                 # A quick run holds this lock already.
-                with quick_turn(self.config.state_dir, wait=kind == "full"):
+                with promotion_lock(self.config.state_dir, wait=kind == "full"):
                     note_run(self.config, kind, ERROR, ascii(str(error))[1:-1], needs_admin=True)
             raise
 
@@ -131,9 +132,9 @@ class Retraining:
         trained = FullTraining(config, mail, incumbent).run(same_classifiers=False)
         if not isinstance(trained, str):
             candidate, decision = self._finish(mail, incumbent, trained, mark)
-            with quick_turn(config.state_dir, wait=True):
+            with promotion_lock(config.state_dir, wait=True):
                 return self._noted(mail, mark, "full", self._store(incumbent, candidate, decision))
-        with quick_turn(config.state_dir, wait=True):
+        with promotion_lock(config.state_dir, wait=True):
             if (missing := missing_mail(mail, incumbent, is_spam=False)) and not self.force:
                 return self._noted(mail, mark, "full", Decision(Reason.MAIL_MISSING, missing))
             decision = self._adjust(mail, incumbent)

@@ -26,10 +26,10 @@ from ubefilter.state.memory import contents, records, retention
 from ubefilter.state.memory.database import Database
 from ubefilter.state.memory.drop import DROP_FOLDER, WAKE
 from ubefilter.state.memory.intake import Intake
+from ubefilter.state.memory.labelling import MARK, RETRACTED
 from ubefilter.state.memory.reading import Reader
 from ubefilter.state.memory.records import ALL, Origin, Record
 from ubefilter.state.memory.scan import Scan
-from ubefilter.state.memory.settle import MARK, RETRACTED
 from ubefilter.state.memory.store import has_store, open_store, take_in_drops
 from ubefilter.state.memory.summary import summary_lines
 
@@ -144,9 +144,9 @@ class RememberedMail:
         others = {each.identity: each for each in found if each.identity not in own}
         return self._checked(list(others.values()))[:limit]
 
-    def counts(self, since: float | None = None) -> Counter[tuple[bool, Origin]]:
+    def counts(self) -> Counter[tuple[bool, Origin]]:
         """By whether it is spam, and why."""
-        return records.counts(self._database, since)
+        return records.counts(self._database)
 
     def spam_rate(self) -> float | None:
         """Of all remembered mail in the period that holds both classes."""

@@ -1,21 +1,17 @@
 """How the latest retraining run ended, for `doctor` and the metrics. Anyone may read it."""
 
 import time
-from contextlib import suppress
-from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 import msgspec
 
 from ubefilter.config.site import Config
-from ubefilter.files import drafted
-from ubefilter.state.directory import open_owned
+from ubefilter.state.notes import read_note, write_note
 
 FILE = "last-run.json"
 ERROR = "error"
 
 Kind = Literal["quick", "full"]
-T = TypeVar("T")
 
 
 class LastRun(msgspec.Struct, frozen=True):
@@ -49,20 +45,3 @@ def note_run(
     mark = before.mark if mark is None else mark
     run = LastRun(now, kind, reason, text, needs_admin, mark, finished, problem)
     write_note(config.state_dir / FILE, run, 0o644)
-
-
-def read_note(path: Path, kind: type[T]) -> T | None:
-    """None if it is missing or damaged: the next run writes it again."""
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=kind)
-    except (OSError, ValueError, RecursionError):
-        return None
-
-
-def write_note(path: Path, note: msgspec.Struct, mode: int) -> None:
-    """Only under the retraining lock. A note that cannot be written must not fail the run."""
-    draft, content = path.with_name(f".{path.name}.tmp"), msgspec.json.encode(note)
-    with suppress(OSError):
-        draft.unlink(missing_ok=True)
-        with drafted(draft, content, lambda name, flags: open_owned(name, flags, mode)):
-            draft.replace(path)

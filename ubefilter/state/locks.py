@@ -40,18 +40,18 @@ def _take(descriptor: int, patience: float) -> bool:
             return True
 
 
-def quick_turn(state_dir: Path, wait: bool = False) -> AbstractContextManager[bool]:
+def promotion_lock(state_dir: Path, wait: bool = False) -> AbstractContextManager[bool]:
     """To promote a model and note the outcome. False if another run has it."""
     return locked(_open(state_dir / ".retrain.lock"), math.inf if wait else 0)
 
 
-def scan_turn(state_dir: Path, wait: bool = False) -> AbstractContextManager[bool]:
+def scan_lock(state_dir: Path, wait: bool = False) -> AbstractContextManager[bool]:
     """To read the mailboxes, which two runs must not do at once."""
     return locked(_open(state_dir / ".retrain-scan.lock"), math.inf if wait else 0)
 
 
 @contextmanager
-def full_turn(state_dir: Path) -> Iterator[None]:
+def full_run_lock(state_dir: Path) -> Iterator[None]:
     with locked(_open(state_dir / ".retrain-full.lock"), patience=0) as is_ours:
         if not is_ours:
             raise UbefilterError(

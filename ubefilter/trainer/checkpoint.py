@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from ubefilter.learners.base import Flags, Floats, Indices
 from ubefilter.state.directory import open_owned
-from ubefilter.state.last_run import read_note, write_note
+from ubefilter.state.notes import read_note, write_note
 from ubefilter.trainer.corpus import Vectors
 from ubefilter.trainer.folds import Fold
 from ubefilter.trainer.timeline import Timeline

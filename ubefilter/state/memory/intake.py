@@ -13,9 +13,9 @@ from ubefilter.batches import in_batches
 from ubefilter.config.corrections import CorrectionsSettings
 from ubefilter.progress import Report
 from ubefilter.state.memory.database import Database
+from ubefilter.state.memory.labelling import Kind, update_labels
 from ubefilter.state.memory.reading import Found, Reader, Reading, Run
 from ubefilter.state.memory.retention import SENT, expire_spam
-from ubefilter.state.memory.settle import Kind, settle
 
 BATCH_MESSAGES = 500
 BATCH_BYTES = 4 * 1024 * 1024
@@ -116,4 +116,4 @@ class Intake:
                 )
         if any(reading.sent_keys for _, reading in group):
             database.put(SENT, database.get(SENT) + 1)
-        settle(database, (reading.identity for _, reading in group if reading.identity))
+        update_labels(database, (reading.identity for _, reading in group if reading.identity))

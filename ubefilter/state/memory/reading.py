@@ -13,7 +13,7 @@ from ubefilter.mailboxes.labels import labelled
 from ubefilter.mailboxes.roles import FolderNames, Role
 from ubefilter.mailboxes.storage import StoredMessage, read_file
 from ubefilter.mailboxes.tally import Tally
-from ubefilter.state.memory.settle import Kind
+from ubefilter.state.memory.labelling import Kind
 
 MAX_KEPT_BYTES = 1024 * 1024
 """Of one spam. What follows is nearly always an attachment, which no schema reads."""

@@ -119,12 +119,11 @@ def from_sender(database: Database, sender: int, is_spam: bool, limit: int) -> l
     return database.rows(Record, query, sender, is_spam, limit) if sender else []
 
 
-def counts(database: Database, since: float | None = None) -> Counter[tuple[bool, Origin]]:
+def counts(database: Database) -> Counter[tuple[bool, Origin]]:
     rows = database.rows(
         tuple[bool, Origin, int],
         "SELECT is_spam, origin, count(*) FROM messages"
-        " WHERE is_spam IS NOT NULL AND (?1 IS NULL OR arrived >= ?1) GROUP BY is_spam, origin",
-        since,
+        " WHERE is_spam IS NOT NULL GROUP BY is_spam, origin",
     )
     return Counter({(is_spam, origin): count for is_spam, origin, count in rows})
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from ubefilter.config.corrections import CorrectionsSettings
 from ubefilter.state.memory.database import Database
-from ubefilter.state.memory.settle import settle
+from ubefilter.state.memory.labelling import update_labels
 
 MISSED = 0.0
 """As `gone`: the last scan did not find it, and has not yet settled what that means."""
@@ -19,7 +19,7 @@ SET_ASIDE = b""
 _BATCH_ROWS = 5000
 
 
-def settle_missed(database: Database) -> None:
+def resolve_missed(database: Database) -> None:
     """Good mail is forgotten. Spam stays, unless an admin has just cleared out wrong labels."""
     query = "SELECT id, identity FROM copies WHERE gone = ? LIMIT ?"
     while missed := database.rows(tuple[int, bytes | None], query, MISSED, _BATCH_ROWS):
@@ -34,7 +34,7 @@ def settle_missed(database: Database) -> None:
             database.run_each(
                 "UPDATE copies SET gone = ? WHERE id = ?", [(now, row) for row, _ in missed]
             )
-            settle(database, (identity for _, identity in missed if identity))
+            update_labels(database, (identity for _, identity in missed if identity))
 
 
 def expire_spam(database: Database, limits: CorrectionsSettings) -> None:
@@ -58,7 +58,7 @@ def expire_spam(database: Database, limits: CorrectionsSettings) -> None:
             max_bytes,
         )
         database.run_each("DELETE FROM texts WHERE identity = ?", [(each,) for each in oldest])
-        settle(database, oldest)
+        update_labels(database, oldest)
 
 
 def expire_vectors(database: Database, most: int) -> None:
@@ -108,7 +108,7 @@ def _mark_kept(database: Database, folder: int, skipped: str | None) -> bool:
     identities = database.column(bytes, f"SELECT identity FROM copies WHERE {kept}", folder)
     statement = f"UPDATE copies SET skipped = ? WHERE {kept} AND skipped IS NOT ?"
     if database.run(statement, skipped, folder, skipped):
-        settle(database, identities)
+        update_labels(database, identities)
     return bool(identities)
 
 
@@ -119,7 +119,7 @@ def _remove_copies(database: Database, where: str, *values: object) -> None:
     database.run(f"DELETE FROM copies WHERE {where}", *values)
     if (None,) in found:
         database.put(SENT, database.get(SENT) + 1)
-    settle(database, (identity for (identity,) in found if identity))
+    update_labels(database, (identity for (identity,) in found if identity))
 
 
 def require_secret(database: Database, fingerprint: int) -> None:

@@ -23,6 +23,7 @@ from ubefilter.mailboxes.storage import StoredMessage, read_file, read_path
 from ubefilter.mailboxes.tally import Tally
 from ubefilter.state.memory.database import Database
 from ubefilter.state.memory.intake import Intake
+from ubefilter.state.memory.labelling import Kind, update_labels
 from ubefilter.state.memory.reading import Found
 from ubefilter.state.memory.retention import (
     MISSED,
@@ -30,11 +31,10 @@ from ubefilter.state.memory.retention import (
     expire_spam,
     forget_folders,
     note_deleted_folder,
+    resolve_missed,
     set_aside,
-    settle_missed,
     take_back,
 )
-from ubefilter.state.memory.settle import Kind, settle
 
 SETTLED_SECONDS = 2
 """A folder that changed more lately may change again within the same tick of its clock."""
@@ -95,7 +95,7 @@ class Scan:
         self.intake.flush()
         if is_complete:
             self._drop_unmet()
-        settle_missed(self.database)
+        resolve_missed(self.database)
         expire_spam(self.database, self.intake.limits)
         # Training needs the memory more.
         self.database.run("PRAGMA cache_size = -2000")
@@ -233,7 +233,7 @@ class Scan:
             )
             # In an mbox, a new place is only a new number.
             flagged = [old.identity for old, place in moved if old.identity and b"/" in place]
-            settle(self.database, flagged)
+            update_labels(self.database, flagged)
 
     def _drop_unmet(self) -> None:
         """A deleted folder counts as emptied. One that is no longer named never counted."""

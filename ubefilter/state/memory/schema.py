@@ -6,7 +6,7 @@ from ubefilter.errors import UbefilterError
 from ubefilter.mailboxes.identity import identity
 from ubefilter.message.forwarded import reported_original
 from ubefilter.state.memory.database import Database
-from ubefilter.state.memory.settle import settle
+from ubefilter.state.memory.labelling import update_labels
 
 FORMAT = 2
 APPLICATION_ID = int.from_bytes(b"ubec")
@@ -161,4 +161,6 @@ def _migrate(database: Database) -> None:
         if (original := reported_original(raw)) is not raw:
             statement = "UPDATE OR IGNORE corrections SET identity = ? WHERE sequence = ?"
             database.run(statement, identity(original), sequence)
-    settle(database, database.column(bytes, "SELECT identity FROM corrections ORDER BY sequence"))
+    update_labels(
+        database, database.column(bytes, "SELECT identity FROM corrections ORDER BY sequence")
+    )

@@ -21,8 +21,8 @@ from ubefilter.state.memory.change import Change, Label, checked_user
 from ubefilter.state.memory.database import STORE as STORE
 from ubefilter.state.memory.database import Database, cannot_open, connect, connect_to_copy
 from ubefilter.state.memory.drop import BATCH_BYTES, DROP_FOLDER, drain, hand_in, waiting, wake
+from ubefilter.state.memory.labelling import note_retraction, update_labels
 from ubefilter.state.memory.schema import bring_up_to_date, check_corrections
-from ubefilter.state.memory.settle import note_retraction, settle
 
 REVISION = "corrections"
 """The counter that grows whenever a correction is made or removed."""
@@ -117,7 +117,7 @@ def remove_corrections(database: Database, where: str, *values: object) -> int:
     if identities:
         database.run(f"DELETE FROM corrections WHERE {where}", *values)
         database.put(REVISION, database.get(REVISION) + 1)
-        settle(database, identities)
+        update_labels(database, identities)
     return len(identities)
 
 
@@ -183,7 +183,7 @@ def _apply(database: Database, change: Change) -> Outcome:
         removed += remove_corrections(database, "identity = ?1 AND ?2 IN ('', user)", key, user)
         if not removed:
             return Outcome.UNKNOWN
-        settle(database, [key])
+        update_labels(database, [key])
         note_retraction(database)
         return Outcome.FORGOTTEN
     is_spam = change.label is Label.SPAM
@@ -196,7 +196,7 @@ def _apply(database: Database, change: Change) -> Outcome:
         " VALUES (?, ?, ?, ?, ?, ?)",
         *(key, user, is_spam, change.when, len(raw), raw),
     )
-    settle(database, [key])
+    update_labels(database, [key])
     if not old:
         return Outcome.NEW
     return Outcome.KNOWN if old[0] == is_spam else Outcome.RELABELLED

@@ -6,8 +6,8 @@ from ubefilter.mailboxes.labelled import MAX_CONFLICTS_LISTED, conflict_lines, i
 from ubefilter.mailboxes.named import LABELS, LabelledPaths
 from ubefilter.mailboxes.tally import Tally, printable
 from ubefilter.state.memory.database import Database
+from ubefilter.state.memory.labelling import Kind
 from ubefilter.state.memory.records import Origin
-from ubefilter.state.memory.settle import Kind
 
 _PRESENT = "FROM copies JOIN folders ON folders.id = folder WHERE gone IS NULL"
 _SOURCE = "CAST(path || place AS BLOB)"

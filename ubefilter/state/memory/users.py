@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from ubefilter.message.headers import decode_value, split_message
 from ubefilter.state.memory.database import Database
+from ubefilter.state.memory.labelling import note_retraction
 from ubefilter.state.memory.retention import forget_folders
-from ubefilter.state.memory.settle import note_retraction
 from ubefilter.state.memory.store import remove_corrections
 
 _HEAD_BYTES = 64 * 1024

@@ -1,6 +1,5 @@
 """Filling the report's template."""
 
-import math
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
@@ -99,16 +98,10 @@ def environment() -> Environment:
         "per_10000": advice.per_10000,
         "count": "{:,}".format,
         "percent": "{:,.1%}".format,
-        "figure": _figure,
+        "figure": advice.figure,
         "visible": _visible,
     }
     return jinja
-
-
-def _figure(value: float) -> str:
-    if value == math.inf:
-        return "∞"
-    return f"{value:,.0f}" if 100 <= value < 1e9 else f"{value:.3g}"
 
 
 def _visible(text: str) -> str:

@@ -1,7 +1,7 @@
 """From a message's corrections and its copies in folders to its one label.
 
-Whoever changes either calls `settle` in the same transaction. That is also the one place where
-a message's text and vectors are removed, as soon as nothing gives a reason to hold them.
+Whoever changes either calls `update_labels` in the same transaction. That is also the one place
+where a message's text and vectors are removed, as soon as nothing gives a reason to hold them.
 """
 
 import re
@@ -73,9 +73,9 @@ _Label = tuple[bool | None, Origin, str]
 """Whether it is spam, why, and whose word that is."""
 
 
-def settle(database: Database, identities: Iterable[bytes]) -> None:
+def update_labels(database: Database, identities: Iterable[bytes]) -> None:
     mark = database.get(MARK) + 1
-    changes = [_settle(database, each, mark) for each in dict.fromkeys(identities)]
+    changes = [_update_label(database, each, mark) for each in dict.fromkeys(identities)]
     if any(changes):
         database.put(MARK, mark)
 
@@ -85,7 +85,7 @@ def note_retraction(database: Database) -> None:
     database.put(RETRACTED, mark)
 
 
-def _settle(database: Database, identity: bytes, mark: int) -> bool:
+def _update_label(database: Database, identity: bytes, mark: int) -> bool:
     """Whether its label or origin has changed."""
     copies = _current_copies(database, identity)
     votes = database.rows(
