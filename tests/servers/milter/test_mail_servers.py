@@ -1,7 +1,9 @@
 """The milter behind real Postfix and real Sendmail."""
 
 import json
+import os
 import re
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -205,6 +207,19 @@ def test_sigterm_finishes_the_message_in_flight_and_later_mail_gets_a_4xx(kind, 
             assert busy.finish(spam(1)).startswith("250")
             assert daemon.process.wait(20) == 0
             assert idle.send(ham(1)).startswith("4")
+        assert "X-Spam-Flag: YES" in spam_fields(sink.wait_for(1)[0].data)
+
+
+@both
+def test_a_worker_killed_in_mid_message_costs_a_4xx_and_the_next_try_arrives(kind, small_model):
+    with filtered_server(kind, small_model) as (server, daemon, sink):
+        (worker,) = daemon.workers()
+        with Client(server.port) as client:
+            assert client.begin().startswith("354")
+            os.kill(worker, signal.SIGKILL)
+            wait_until(lambda: set(daemon.workers()) - {worker}, "a new worker")
+            assert client.finish(spam(1)).startswith("4")
+        assert send(server.port, spam(1)).startswith("250")
         assert "X-Spam-Flag: YES" in spam_fields(sink.wait_for(1)[0].data)
 
 
