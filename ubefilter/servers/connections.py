@@ -11,11 +11,10 @@ from typing import Protocol, cast
 
 from ubefilter.config.patterns import plain_address
 from ubefilter.policy.log import log
-from ubefilter.servers.worker import Order, Worker
+from ubefilter.servers.worker import THREAD_STACK_BYTES, Order, Worker
 
 LINGER_SECONDS = 30
 """After a reload, how long open connections may start new transactions with the old model."""
-THREAD_STACK_BYTES = 512 * 1024
 
 
 class Session(Protocol):

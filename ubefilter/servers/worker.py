@@ -6,6 +6,9 @@ from enum import Enum, auto
 
 from ubefilter.servers.service import Service
 
+THREAD_STACK_BYTES = 512 * 1024
+"""Each connection may need a thread, and the usual 8 MiB soon reach a limit on memory."""
+
 
 class Order(Enum):
     """After either, a worker accepts no more connections."""

@@ -3,6 +3,7 @@
 import resource
 from contextlib import ExitStack
 
+import psutil
 import pytest
 
 from tests.support.mail import GTUBE, ham, spam
@@ -56,6 +57,18 @@ def test_500_idle_connections_do_not_stop_mail(daemon):
             idle.enter_context(MilterSession(daemon.address)).begin()
         idle.enter_context(connect(daemon.address, 30)).sendall(b"\0\0\0\x0dO")
         assert ask_milter(daemon.address, spam(1)).action == "tag"
+
+
+def test_a_memory_cap_leaves_room_for_the_threads_of_many_busy_connections(small_model):
+    with running_milter(small_model, memory_cap=MEMORY_CAP) as daemon, ExitStack() as busy:
+        worker = psutil.Process(*daemon.workers())
+
+        def has_enough_threads():
+            for _ in range(10):
+                busy.enter_context(connect(daemon.address, 30)).sendall(b"\0\0\0\x0dO")
+            return worker.num_threads() > 100
+
+        wait_until(has_enough_threads, "100 threads")
 
 
 def test_bytes_that_are_not_the_protocol_cost_only_their_connection(daemon):

@@ -5,6 +5,7 @@ opens a throwaway socket once, and each worker swaps what lies behind that descr
 listener while it serves, and a pipe that stays silent once it is to accept no more.
 """
 
+import ctypes
 import os
 import select
 import socket
@@ -23,7 +24,7 @@ from ubefilter.servers.milter.callbacks import Callbacks
 from ubefilter.servers.milter.nudge import Nudger
 from ubefilter.servers.scorers import STUCK_SECONDS
 from ubefilter.servers.sockets import resolve
-from ubefilter.servers.worker import Order, Worker
+from ubefilter.servers.worker import THREAD_STACK_BYTES, Order, Worker
 
 POLL_SECONDS = 0.05
 NUDGE_SECONDS = 0.03
@@ -76,6 +77,7 @@ def _serve(descriptor: int, worker: Worker) -> None:
     os.dup2(worker.listener.fileno(), descriptor)
     nudger = Nudger(worker.listener, callbacks.waiting)
     worker.listener.close()
+    _shrink_thread_stacks()
     threading.Thread(target=_run_libmilter, daemon=True).start()
     # Without DNS only a stalled message keeps a thread for long, and nudges are not free.
     wait = NUDGE_SECONDS if worker.service.judge.may_block else STUCK_SECONDS
@@ -86,6 +88,14 @@ def _serve(descriptor: int, worker: Worker) -> None:
     if order is Order.STOP or not _retire(worker, callbacks):
         _finish_transactions(callbacks)
     time.sleep(POLL_SECONDS)  # libmilter writes the last reply after our callback has returned
+
+
+def _shrink_thread_stacks() -> None:
+    """libmilter starts its own threads, and never serves a connection for which that failed."""
+    libc, attributes = ctypes.CDLL(None), (ctypes.c_long * 16)()  # room for any pthread_attr_t
+    libc.pthread_attr_init(attributes)
+    libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(THREAD_STACK_BYTES))
+    libc.pthread_setattr_default_np(attributes)
 
 
 def _run_libmilter() -> None:
