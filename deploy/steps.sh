@@ -55,7 +55,7 @@ make_dovecot_files() {
     dovecot_steps=
     has dovecot || return 0
     dovecot_steps=$(ubefilter dovecot) ||
-        dovecot_steps="Mend the error above, then run \`ubefilter dovecot\`."
+        dovecot_steps="Fix the error above, then run \`ubefilter dovecot\`."
     rm -f "$home"/dovecot/learn-spam.* "$home"/dovecot/learn-ham.*
     if grep -Rqs "^[^#]*$home/dovecot/" /etc/dovecot && may reload dovecot; then
         doveadm reload 2>/dev/null || true

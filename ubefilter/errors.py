@@ -2,4 +2,4 @@
 
 
 class UbefilterError(Exception):
-    """A mistake that the admin can mend. The text names the cause and the way out."""
+    """A mistake that the admin can fix. The text names the cause and the way out."""

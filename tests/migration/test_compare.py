@@ -81,7 +81,7 @@ def test_moves_prove_a_filter_right_and_mail_left_in_place_proves_nothing(site, 
 
     assert ubefilter("learn", *config, "--ham", tmp_path / "inbox" / "00000.eml").returncode == 0
     text = ubefilter("compare", *config).stdout
-    assert "Only ubefilter flagged 4 3 1 0" in " ".join(text.split())
+    assert "Only ubefilter tagged 4 3 1 0" in " ".join(text.split())
     assert "nobody moved proves little" in " ".join(text.split())
 
 

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--cost-ratio",
         type=float,
         metavar="R",
-        help="a good message flagged costs as much as R spam missed (default: the site's, or 9)",
+        help="a good message tagged costs as much as R spam missed (default: the site's, or 9)",
     )
     parser.add_argument("--report", type=Path, metavar="HTML", help="write a page with plots")
     options.add_json(parser)
@@ -108,12 +108,12 @@ def _as_json(comparison: Comparison) -> dict[str, Any]:
 def _as_text(comparison: Comparison) -> Iterator[str]:
     deliveries, old, ours = comparison.deliveries, comparison.only_old, comparison.only_ours
     yield from _paragraph(
-        f"Of {len(deliveries.messages):,} messages with a shadow verdict, both filters flagged "
+        f"Of {len(deliveries.messages):,} messages with a shadow verdict, both filters tagged "
         f"{comparison.both_flagged:,} and both passed {comparison.neither_flagged:,}. "
         f"Messages without one are left out ({deliveries.without_shadow:,})."
     )
     yield f"{'':<30}{'messages':>10}{'ubefilter right':>18}{'old filter right':>18}{'unproved':>10}"
-    for title, found in (("Only the old filter flagged", old), ("Only ubefilter flagged", ours)):
+    for title, found in (("Only the old filter tagged", old), ("Only ubefilter tagged", ours)):
         yield (
             f"{title:<30}{len(found):>10,}{len(found.ubefilter_right):>18,}"
             f"{len(found.old_right):>18,}{len(found.unproved):>10,}"
@@ -124,7 +124,7 @@ def _as_text(comparison: Comparison) -> Iterator[str]:
         "moved proves little, since users leave spam in the inbox and seldom look in Junk."
     )
     heading = f"At cost ratio {comparison.cost_ratio:.4g}"
-    yield f"{heading:<42}{'good flagged':>13}{'spam missed':>13}  cost of {PER:,} messages"
+    yield f"{heading:<42}{'good tagged':>13}{'spam missed':>13}  cost of {PER:,} messages"
     for title, each in comparison.costs.items():
         cost = each.cost
         yield (

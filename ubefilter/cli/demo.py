@@ -68,7 +68,7 @@ def _show_choices() -> None:
         vertex = model.choose(Costs(cost_ratio=ratio)).tag
         print(f"\nCost ratio {ratio}: {recipient} would rather get {ratio} spam than miss a mail.")
         print(f"  Picked {vertex.classifier}, {vertex.description}.")
-        for line in expected_errors(vertex, "flagged"):
+        for line in expected_errors(vertex, "tagged"):
             print(f"  {line}")
 
 

@@ -1,4 +1,4 @@
-"""`ubefilter doctor`: check the installation, and say how to mend it."""
+"""`ubefilter doctor`: check the installation, and say how to fix it."""
 
 import argparse
 import json

@@ -78,7 +78,7 @@ def _as_json(model_id: str, evaluation: Evaluation) -> dict[str, Any]:
 
 def _as_text(evaluation: Evaluation) -> str:
     choice = evaluation.choice
-    lines = _table("Tagging", "flagged", evaluation.tagged, choice.cost_ratio)
+    lines = _table("Tagging", "tagged", evaluation.tagged, choice.cost_ratio)
     lines.append(f"  {'AUC':<24}{evaluation.auc:.5f}")
     if evaluation.rejected is not None:
         ratio = choice.costs.reject_cost_ratio or 1

@@ -40,7 +40,7 @@ COMMANDS = {
     "import": "turn SpamAssassin's settings into a configuration",
     "compare": "compare shadow verdicts with the old filter's, from the mailboxes",
     "dovecot": "write the settings and Sieve scripts for this machine's Dovecot",
-    "doctor": "check the installation and say how to mend it",
+    "doctor": "check the installation and say how to fix it",
     "reproduce": "run a paper's experiment on its corpus",
     "demo": "see the filter work, with no mail server and no corpus",
 }

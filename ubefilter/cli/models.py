@@ -26,7 +26,7 @@ _ACTIONS = {
 }
 
 _PAUSED = (
-    "note: `retrain --quick` now waits until another model is activated. Mend the labels before "
+    "note: `retrain --quick` now waits until another model is activated. Fix the labels before "
     "the next full `retrain`, or it will learn the same again."
 )
 

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     what = parser.add_mutually_exclusive_group(required=True)
     what.add_argument("id", nargs="?", metavar="ID", help="from `ubefilter history`")
     what.add_argument(
-        "--waves", action="store_true", help="move unread copies of what the site agrees is spam"
+        "--reported", action="store_true", help="move the unread copies of reported campaigns"
     )
     what.add_argument("--serve", action="store_true", help=f"serve {mover_socket.UNIT}")
     for flag, text in (
@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     config, mover = load_config(args.config), mover_socket.connect(args.dovecot_config)
-    if args.waves:
+    if args.reported:
         moved, faults = follow(config, mover, args.dry_run)
         _show("Would move" if args.dry_run else "Moved", moved, "to Junk")
         return _status(faults)
@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
     return _status(actions.faults)
 
 
-def follow_waves(config: Config) -> None:
+def pull_back_reported(config: Config) -> None:
     """After a retraining by root. Under systemd, a unit of its own has the right to move mail."""
     if not mover_socket.can_move():
         return
@@ -128,5 +128,5 @@ def _is_agreed(args: argparse.Namespace) -> bool:
 def _status(faults: list[str]) -> int:
     if faults:
         lines = "\n".join(map(printable, faults[:20]))
-        raise UbefilterError(f"some mailboxes failed. Mend them, and run this again.\n{lines}")
+        raise UbefilterError(f"some mailboxes failed. Fix them, and run this again.\n{lines}")
     return 0

@@ -6,7 +6,7 @@ import sys
 from dataclasses import asdict
 
 from ubefilter.cli import options
-from ubefilter.cli.pull_back import follow_waves
+from ubefilter.cli.pull_back import pull_back_reported
 from ubefilter.errors import UbefilterError
 from ubefilter.retraining.decision import Decision, Reason
 from ubefilter.retraining.run import Retraining
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
     if config.model is not None:
         print(options.pinned_note(config.model), file=sys.stderr)
     if not args.dry_run:
-        follow_waves(config)
+        pull_back_reported(config)
     return NEEDS_ADMIN if decision.needs_admin else 0
 
 

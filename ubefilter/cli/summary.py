@@ -30,7 +30,7 @@ def describe(model: Model, choice: Choice | None = None) -> list[str]:
         return _wrap(f"Model {model.id}, the starter with this site's corrections. {NOT_YET_RATED}")
     lines = [*_mail(model, choice), ""]
     basis = "" if costs.cost_ratio is None else f" at cost ratio {costs.cost_ratio:g}"
-    lines += _point(model, choice, choice.tag, f"Tagging{basis}", "flagged", costs.max_fp_rate)
+    lines += _point(model, choice, choice.tag, f"Tagging{basis}", "tagged", costs.max_fp_rate)
     if choice.reject is None:
         hint = "" if costs.reject_cost_ratio else " Give --reject-cost-ratio to turn it on."
         lines += [f"Rejecting: off.{hint}", ""]

@@ -11,7 +11,7 @@ def check_cost_ratio(name: str, value: float | None) -> None:
     if value is not None and not 0 < value < math.inf:
         raise ValueError(
             f"the {name} must be a number above 0, not {value:g}. "
-            "9 means that one good message flagged costs as much as 9 spam missed."
+            "9 means that one good message tagged costs as much as 9 spam missed."
         )
 
 

@@ -5,4 +5,4 @@ from ubefilter.config.section import Section
 
 class PullBackSettings(Section, frozen=True):
     automatic: bool = True
-    """Move a wave's unread copies to Junk, once the admin or two users have called it spam."""
+    """Move a campaign's unread copies to Junk, once the admin or two users have called it spam."""

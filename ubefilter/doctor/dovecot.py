@@ -41,7 +41,7 @@ def check_dovecot(config: Config, main: Path | None) -> Iterator[Finding]:
     except UbefilterError as error:
         yield DOVECOT.failed(
             f"it cannot read its settings: {error}",
-            f"Mend the line that it names. If that is in ubefilter.conf: {_WRITE}",
+            f"Fix the line that it names. If that is in ubefilter.conf: {_WRITE}",
         )
         return
     values = (value for block in settings.top.walk() for value in block.values.values())
@@ -77,7 +77,7 @@ def _verdict(trial: Outcome, is_learnt: bool, dovecot: Dovecot, plan: Plan) -> F
     for protocol, name in trial.filed_in.items():
         if name == "INBOX":
             return DOVECOT.failed(
-                f"flagged mail that comes through {protocol} is not filed into Junk.",
+                f"tagged mail that comes through {protocol} is not filed into Junk.",
                 f"Make ubefilter's line the last of Dovecot's settings. {_WRITE}",
             )
     done = f"test mail was delivered, and spam was filed into {trial.filed_in['lda']}"

@@ -70,12 +70,12 @@ def examine(
     has_spamd, has_rspamd = (_has_daemon(name, config_file) for name in ("spamd", "rspamd"))
     has_milter = _has_milter(config, has_spamd or has_rspamd)
     if has_rspamd:
-        yield from check_rspamd(judge) if judge else [RSPAMD.skipped("mend the model first.")]
+        yield from check_rspamd(judge) if judge else [RSPAMD.skipped("fix the model first.")]
     if has_spamd:
-        yield from check_spamd(judge) if judge else [SPAMD.skipped("mend the model first.")]
+        yield from check_spamd(judge) if judge else [SPAMD.skipped("fix the model first.")]
     if has_milter:
         yield from _guard(SOCKET, check_socket(parse_address(config.milter.listen)))
-        yield from check_milter(judge) if judge else [MILTER.skipped("mend the model first.")]
+        yield from check_milter(judge) if judge else [MILTER.skipped("fix the model first.")]
     if config.proxy.forward is not None:
         yield from _guard(PROXY, check_proxy(config, recipient), "Correct the keys under [proxy].")
     yield from _guard(POSTFIX, _check_postfix(config, has_milter), "See what `postfix check` says.")

@@ -22,7 +22,7 @@ def check_history(config: Config) -> Iterator[Finding]:
             lost = lost_rows(database)
     except Unavailable as error:
         yield HISTORY.failed(
-            str(error), "Mail goes on, unrecorded. Mend the database, or history.url."
+            str(error), "Mail goes on, unrecorded. Fix the database, or history.url."
         )
         return
     if lost:

@@ -38,7 +38,7 @@ def _problems(config: Config, run: LastRun | None) -> Iterator[Finding]:
         flag = " --quick" if run.needs_admin and run.kind == "quick" else ""
         yield LEARNING.failed(
             f"retraining is failing: {problem}",
-            f"Mend that, and run `ubefilter retrain{flag}`.",
+            f"Fix that, and run `ubefilter retrain{flag}`.",
         )
     elif _is_paused(config):
         yield LEARNING.warning(

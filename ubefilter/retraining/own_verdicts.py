@@ -14,7 +14,7 @@ from ubefilter.state.store.records import Origin, Record
 from ubefilter.trainer.training import MIN_MESSAGES
 
 FLAGGED_PER_SPAM = 4
-"""So many spam that we flagged count as one towards the full comparison."""
+"""So many spam that we tagged count as one towards the full comparison."""
 MIN_UNFLAGGED = 3
 """With fewer, nothing shows that anyone here reports the spam that we miss."""
 REPORTED = 0.5
@@ -36,7 +36,7 @@ def shortage(records: Sequence[Record], trust_flagged: bool) -> str | None:
     if needed <= 0:
         return text
     return (
-        f"{text} Spam that ubefilter flagged itself counts for less, so it needs {needed:,} more "
+        f"{text} Spam that ubefilter tagged itself counts for less, so it needs {needed:,} more "
         "that people have moved to Junk."
     )
 

@@ -39,7 +39,7 @@ class CostTest:
         return self.new.cost - self.active.cost > self.margin
 
     def __str__(self) -> str:
-        doing, hit = ("Tagging", "flagged") if self.action == "tag" else ("Rejecting", "rejected")
+        doing, hit = ("Tagging", "tagged") if self.action == "tag" else ("Rejecting", "rejected")
         new, active = self.new, self.active
         return (
             f"{doing} at cost ratio {self.cost_ratio:g}, on {self.ham:,} good messages and "
