@@ -6,15 +6,14 @@ from itertools import cycle
 import pytest
 
 from ubefilter.config.outbound import LoginLimits, OutboundSettings
-from ubefilter.outbound.limits import DOUBTFUL_SCORE, UNCLEAR_SCORE
 from ubefilter.outbound.logins import activity, release, stops
 
-GOOD, DOUBTFUL, SPAM = -1.0, DOUBTFUL_SCORE, 9.0
+GOOD, UNCLEAR, DOUBTFUL, SPAM = -3.0, 1.0, 3.0, 9.0
 HELPDESK = ("helpdesk@example.org",)
 
 
 @pytest.mark.parametrize("score", [SPAM, DOUBTFUL, None])
-@pytest.mark.parametrize("recipients", [1, 2, 7, 50, 51, 1000])
+@pytest.mark.parametrize("recipients", [1, 2, 7, 50, 60, 1000])
 def test_spam_reaches_at_most_50_even_if_it_would_not_be_tagged(site, score, recipients):
     assert site.until_stopped(score, recipients) * recipients <= 50
     assert not site.passes(GOOD, HELPDESK)
@@ -39,7 +38,7 @@ def test_no_good_mail_before_or_between_lets_suspect_mail_reach_more_than_50(sit
 
 
 def test_spam_of_which_two_thirds_look_good_reaches_at_most_50(site):
-    scores = cycle([GOOD, GOOD, DOUBTFUL])
+    scores = cycle([DOUBTFUL, GOOD, GOOD])
     assert sum(site.passes(next(scores)) for _ in range(100)) == 50
 
 
@@ -59,7 +58,7 @@ def test_spam_for_the_helpdesk_and_a_club_of_150_stop_nobody(site, at_once):
 @pytest.mark.parametrize("recipients", [1, 3, 10])
 def test_a_burst_of_spam_that_the_model_misses_reaches_at_most_50(site, wait_days, recipients):
     reached = 0
-    while site.passes(UNCLEAR_SCORE, recipients):
+    while site.passes(UNCLEAR, recipients):
         reached += recipients
         wait_days(0.1 / 86400)
     assert 40 < reached <= 50
@@ -70,8 +69,17 @@ def test_an_unclear_club_letter_passes_in_few_messages_or_at_a_persons_pace(
     site, wait_days, at_once, seconds
 ):
     for _ in range(150 // at_once):
-        assert site.passes(UNCLEAR_SCORE, at_once)
+        assert site.passes(UNCLEAR, at_once)
         wait_days(seconds / 86400)
+
+
+@pytest.mark.parametrize("client", ["192.0.2.9", "198.51.100.7"])
+def test_one_letter_to_a_club_passes_from_any_network_unless_it_is_spam(site, wait_days, client):
+    assert site.passes(GOOD)
+    wait_days(2)
+    assert site.passes(4.9, 150, client=client)
+    assert site.passes(DOUBTFUL, client=client)
+    assert not site.passes(5.0, 150, login="bob", client=client)
 
 
 def test_a_busy_logins_false_positives_do_not_add_up(site):
@@ -89,18 +97,19 @@ def test_a_login_may_write_to_twice_the_new_recipients_of_its_busiest_day(site, 
     assert {stop.cause for stop in stops(site.config)} == {"new_recipients"}
 
 
-@pytest.mark.parametrize("recipients", [1, 10, 150])
-def test_from_a_new_network_even_mail_that_looks_good_reaches_at_most_50(
-    site, wait_days, recipients
-):
-    club = site.strangers(150)
-    assert site.passes(GOOD, club)
-    wait_days(2)
-    assert site.passes(GOOD, club, client="2001:db8::1")
-    assert site.passes(GOOD, 150, client="192.0.77.1")
-    wait_days(2)
-    assert site.passes(GOOD, 60, client="2001:db8:5::9")
-    assert site.until_stopped(GOOD, recipients, client="198.51.100.7") * recipients <= 50
+@pytest.mark.parametrize("recipients", [1, 10])
+def test_from_a_new_network_a_burst_must_look_plainly_good(site, wait_days, recipients):
+    for login, score, client, reached in [
+        ("anna", 0.0, "192.0.77.1", 200),
+        ("bob", GOOD, "2001:db8::1", 200),
+        ("cleo", 0.0, "2001:db8::1", 50),
+    ]:
+        assert site.passes(GOOD, login=login)
+        wait_days(2)
+        assert (
+            site.until_stopped(score, recipients, login=login, client=client) * recipients
+            == reached
+        )
 
 
 def test_counts_lapse_after_a_day_but_a_stop_does_not(site, wait_days):

@@ -8,7 +8,7 @@ from hashlib import blake2b
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from ubefilter.outbound.limits import Allowance, Cause, Kind, Usage, burst_after, network_of
+from ubefilter.outbound.limits import Allowance, Cause, Kind, Usage, network_of
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -21,7 +21,7 @@ class Sending(Struct, frozen=True):
     login: str
     recipients: Collection[str]
     """Each once, in canonical form."""
-    kind: Kind
+    score: float | None
     time: float
     client: str | None = None
 
@@ -53,29 +53,29 @@ def count(
     login, now = sending.login, sending.time
     if database.execute("UPDATE stops SET refused = refused + 1 WHERE login = ?", [login]).rowcount:
         return Admission.STOPPED_BEFORE
-    last_sent, run, burst, granted = database.execute(
-        "SELECT last_sent, run, burst, granted * (granted_until > ?) FROM logins WHERE login = ?",
+    last_sent, run, granted = database.execute(
+        "SELECT last_sent, run, granted * (granted_until > ?) FROM logins WHERE login = ?",
         (now, login),
-    ).fetchone() or (now, 0.0, 0.0, 0)
+    ).fetchone() or (0.0, 0.0, 0)
     size = len(sending.recipients)
     is_granted = size <= granted
     network = _row(database, sending, f"\0{network_of(sending.client)}")
-    is_doubted = sending.kind is Kind.DOUBTFUL or _is_away(database, sending, network)
-    rows, new, suspect = _recipients(database, sending, is_doubted and allowance.counts_doubtful)
-    if is_granted:
-        new = suspect = 0
-    else:
-        run = allowance.run_after(run, (now - last_sent) / DAY, sending.kind, size)
-        burst = burst_after(burst, now - last_sent, sending.kind, bool(new))
-        if cause := _limit_passed(database, sending, allowance, Usage(new, suspect, run, burst)):
+    kind = Kind.of(sending.score, size, now - last_sent, _is_away(database, sending, network))
+    rows = [_row(database, sending, each) for each in sending.recipients]
+    new = suspect = 0
+    if not is_granted:
+        new, suspect = sum(row.is_new for row in rows), _mark_suspect(rows, kind, allowance)
+        run = allowance.run_after(run, (now - last_sent) / DAY, kind, size)
+        added = Usage(new, suspect, run)
+        if (new or kind is Kind.SPAM) and (cause := _passed(database, sending, allowance, added)):
             if may_stop:
                 stop = (login, now, cause.value, sending.client, size, now)
                 database.execute("INSERT INTO stops VALUES (?, ?, ?, ?, ?, 1, ?)", stop)
             return Admission.STOPS_NOW
     database.execute(
-        "INSERT INTO logins (login, last_sent, run, burst) VALUES (?1, ?2, ?3, ?4) ON CONFLICT"
-        " (login) DO UPDATE SET last_sent = ?2, run = ?3, burst = ?4, granted = granted - ?5",
-        (login, now, run, burst, size * is_granted),
+        "INSERT INTO logins (login, last_sent, run) VALUES (?1, ?2, ?3) ON CONFLICT"
+        " (login) DO UPDATE SET last_sent = ?2, run = ?3, granted = granted - ?4",
+        (login, now, run, size * is_granted),
     )
     database.executemany(
         "INSERT OR REPLACE INTO contacts VALUES (?, ?, ?, ?, ?)",
@@ -85,7 +85,7 @@ def count(
         "INSERT INTO hours VALUES (?, ?, 1, ?, ?, ?) ON CONFLICT (login, hour) DO UPDATE"
         " SET messages = messages + 1, spam = spam + excluded.spam,"
         " new = new + excluded.new, suspect = suspect + excluded.suspect",
-        (login, int(now) // HOUR, sending.kind is Kind.SPAM, new, suspect),
+        (login, int(now) // HOUR, kind is Kind.SPAM, new, suspect),
     )
     return Admission.SENT
 
@@ -103,33 +103,26 @@ def _row(database: sqlite3.Connection, sending: Sending, contact: str) -> _Conta
 
 
 def _is_away(database: sqlite3.Connection, sending: Sending, network: _Contact) -> bool:
-    """Whether a login that has a past is using a network that it had not used until today.
-
-    That is so for most hijackers, and holds whatever the model makes of their mail.
-    """
+    """Whether a login that has a past is using a network that it had not used until today."""
     if network.first_sent < sending.time - DAY:
         return False
     query = "SELECT 1 FROM hours WHERE login = ? AND hour < ? LIMIT 1"
     return bool(database.execute(query, (sending.login, first_hour(sending.time))).fetchone())
 
 
-def _recipients(
-    database: sqlite3.Connection, sending: Sending, is_doubted: bool
-) -> tuple[list[_Contact], int, int]:
-    """Their rows, how many are new, and how many become suspect."""
-    rows, suspect = [_row(database, sending, each) for each in sending.recipients], 0
+def _mark_suspect(rows: list[_Contact], kind: Kind, allowance: Allowance) -> int:
+    """How many of the recipients become suspect. Each does once a day at most."""
+    is_doubted, suspect = kind is Kind.DOUBTFUL and allowance.counts_doubtful, 0
     for row in rows:
-        is_suspect = sending.kind is Kind.SPAM or (is_doubted and row.is_new)
-        if is_suspect and sending.time - row.last_suspect > DAY:
-            suspect, row.last_suspect = suspect + 1, sending.time
-    return rows, sum(row.is_new for row in rows), suspect
+        is_suspect = kind is Kind.SPAM or (is_doubted and row.is_new)
+        if is_suspect and row.last_sent - row.last_suspect > DAY:
+            suspect, row.last_suspect = suspect + 1, row.last_sent
+    return suspect
 
 
-def _limit_passed(
+def _passed(
     database: sqlite3.Connection, sending: Sending, allowance: Allowance, added: Usage
 ) -> Cause | None:
-    if not (added.new or sending.kind is Kind.SPAM):
-        return None
     since = (sending.login, first_hour(sending.time))
     new, suspect = database.execute(
         "SELECT total(new), total(suspect) FROM hours WHERE login = ? AND hour >= ?", since

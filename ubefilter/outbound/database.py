@@ -20,8 +20,7 @@ CREATE TABLE logins (
     last_sent REAL NOT NULL,
     run REAL NOT NULL DEFAULT 0,
     granted INTEGER NOT NULL DEFAULT 0,     -- recipients that `release --allow` has left it
-    granted_until REAL NOT NULL DEFAULT 0,
-    burst REAL NOT NULL DEFAULT 0
+    granted_until REAL NOT NULL DEFAULT 0
 ) WITHOUT ROWID;
 CREATE TABLE contacts (                     -- whom it has written to, and from which networks
     login TEXT, hash BLOB,

@@ -18,7 +18,7 @@ from ubefilter.message.mail import Mail
 from ubefilter.outbound.alerts import RETRY_SECONDS, tell_admin
 from ubefilter.outbound.counting import HOUR, Admission, Sending, count, forget_old
 from ubefilter.outbound.database import BUSY_SECONDS, connect, database_path, explain, transaction
-from ubefilter.outbound.limits import Allowances, Kind
+from ubefilter.outbound.limits import Allowances
 from ubefilter.policy.log import log
 from ubefilter.policy.verdict import Action, Reason, Verdict
 
@@ -55,7 +55,7 @@ class Guard:
             if recipients == {_canonical(contact)}:
                 return verdict
             client = mail.envelope.client_address
-            sending = Sending(login, recipients, Kind.of(verdict.score), time.time(), client)
+            sending = Sending(login, recipients, verdict.score, time.time(), client)
             admission = self._count(sending)
         except Exception as error:
             self._on_fault()

@@ -8,14 +8,16 @@ from ubefilter.config.outbound import OutboundSettings, login_name
 from ubefilter.config.patterns import parse_client
 from ubefilter.model.model import REQUIRED
 
-DOUBTFUL_SCORE = 3.0
-"""Little good mail scores this much, and most of the spam that a model misses does."""
-UNCLEAR_SCORE = 1.0
+DOUBTFUL_SCORE = 1.0
 """About one good message in ten scores this much, and nine spam in ten."""
-BURST_MESSAGES = 4
-"""So many unclear messages to strangers may come faster than a person's mail program sends."""
-BURST_PER_SECOND = 1.0
-SUSPECT_SHARE = 1 / 4
+PAUSE_SECONDS = 1.0
+DOUBTFUL_AFTER_A_PAUSE = 2.5
+"""A person or a mail program pauses between messages, and a hijacker's script seldom does."""
+RECIPIENTS_PER_POINT = 20
+"""A letter to a club is one sample of its author's mail, so only a high score counts against it."""
+NEW_NETWORK_POINTS = 2.0
+"""Most hijackers use a network that their victim never has, but so does a user who travels."""
+SUSPECT_SHARE = 1 / 3
 """Once so much of its mail to new recipients is suspect, the rest is not believed either."""
 GROWTH = 2
 """A login may write to this many times the new recipients of its busiest day."""
@@ -33,17 +35,21 @@ def network_of(client: str | None) -> str:
 
 class Kind(Enum):
     GOOD = auto()
-    UNCLEAR = auto()
-    """Good, unless it is one of a burst."""
     DOUBTFUL = auto()
     SPAM = auto()
 
     @classmethod
-    def of(cls, score: float | None) -> "Kind":
-        """A message that could not be scored is doubtful."""
-        if score is not None and score < DOUBTFUL_SCORE:
-            return cls.GOOD if score < UNCLEAR_SCORE else cls.UNCLEAR
-        return cls.DOUBTFUL if score is None or score < REQUIRED else cls.SPAM
+    def of(cls, score: float | None, recipients: int, pause: float, is_away: bool) -> "Kind":
+        """`pause` is the seconds since the login's last message. An unscored one is doubtful."""
+        if score is None:
+            return cls.DOUBTFUL
+        if score >= REQUIRED:
+            return cls.SPAM
+        least = DOUBTFUL_SCORE if pause < PAUSE_SECONDS else DOUBTFUL_AFTER_A_PAUSE
+        is_good = score + NEW_NETWORK_POINTS * is_away < max(
+            least, recipients / RECIPIENTS_PER_POINT
+        )
+        return cls.GOOD if is_good else cls.DOUBTFUL
 
 
 class Cause(StrEnum):
@@ -60,14 +66,6 @@ class Usage(Struct, frozen=True):
     """Recipients of its spam, and new recipients of its doubtful mail."""
     run: float = 0.0
     """Its recent spam, less its good mail since. This counts spam to the same few recipients."""
-    burst: float = 0.0
-    """See `burst_after`."""
-
-
-def burst_after(burst: float, seconds: float, kind: Kind, has_new: bool) -> float:
-    """Messages to strangers that were not plainly good, less the good ones and the time since."""
-    step = -1 if kind is Kind.GOOD else has_new
-    return max(max(burst - max(seconds, 0) * BURST_PER_SECOND, 0) + step, 0)
 
 
 class Allowance(Struct, frozen=True):
@@ -82,9 +80,7 @@ class Allowance(Struct, frozen=True):
         return max(max(run - max(days, 0) * self.spam, 0) + weight, 0)
 
     def passed_by(self, usage: Usage, busiest_day: int) -> Cause | None:
-        mostly_suspect = self.counts_doubtful and (
-            usage.suspect >= SUSPECT_SHARE * usage.new or usage.burst > BURST_MESSAGES
-        )
+        mostly_suspect = self.counts_doubtful and usage.suspect >= SUSPECT_SHARE * usage.new
         if max(usage.suspect, usage.run, usage.new if mostly_suspect else 0) > self.spam:
             return Cause.SPAM
         return Cause.NEW_RECIPIENTS if usage.new > max(self.new, GROWTH * busiest_day) else None

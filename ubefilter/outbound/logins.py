@@ -95,7 +95,7 @@ def release(config: Config, login: str, allow: int = 0) -> Stop | None:
             if stop:
                 _end(database, stop)
             database.execute(
-                "INSERT OR REPLACE INTO logins VALUES (?, ?, 0, ?, ?, 0)",
+                "INSERT OR REPLACE INTO logins VALUES (?, ?, 0, ?, ?)",
                 (login, now, allow, now + DAY),
             )
         return stop
