@@ -175,6 +175,12 @@ def test_doctor_names_the_file_of_the_last_release_that_stops_imap_and_the_comma
         check_it_works(dovecot, "Junk")
 
 
+def test_doctor_sees_that_a_dovecot_2_4_is_running_with_the_settings():
+    with made(Dovecot24, "") as dovecot:
+        dovecot.include_ours()
+        assert re.findall(r"(\w+) +dovecot  ", dovecot.ubefilter("doctor")) == ["ok"]
+
+
 @pytest.mark.parametrize("kind", [Dovecot, Dovecot24])
 def test_nothing_is_written_if_dovecot_works_without_the_files_and_not_with_them(kind):
     dovecot = kind(namespaces=NAMESPACE)

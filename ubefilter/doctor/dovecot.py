@@ -15,7 +15,7 @@ from ubefilter.config.site import Config
 from ubefilter.doctor.finding import Check, Finding
 from ubefilter.dovecot.files import Plan
 from ubefilter.dovecot.includes import HOOK, is_ours
-from ubefilter.dovecot.programs import program
+from ubefilter.dovecot.programs import config_option, program, run
 from ubefilter.dovecot.settings import read_settings
 from ubefilter.dovecot.site import FOLDER, Dovecot
 from ubefilter.dovecot.trial import DOMAIN, FILING, Outcome, try_out
@@ -64,7 +64,7 @@ def check_dovecot(config: Config, main: Path | None) -> Iterator[Finding]:
     yield _verdict(trial, _is_learnt(trial.user, config), dovecot, plan)
     if dovecot.configuration.includes_ours and _differs(plan):
         yield DOVECOT.warning(f"the files in {folder} do not suit today's settings.", _WRITE)
-    yield from _check_loaded(dovecot, folder)
+    yield from _check_loaded(dovecot, main, folder)
 
 
 def _verdict(trial: Outcome, is_learnt: bool, dovecot: Dovecot, plan: Plan) -> Finding:
@@ -120,9 +120,10 @@ def _differs(plan: Plan) -> bool:
     return any(essence(path.read_text("utf-8")) != essence(text) for path, text in texts.items())
 
 
-def _check_loaded(dovecot: Dovecot, folder: Path) -> Iterator[Finding]:
-    # Dovecot makes this socket anew whenever it reads its settings.
-    mark = Path(dovecot.site["imap"].top.get("base_dir"), "config")
+def _check_loaded(dovecot: Dovecot, main: Path | None, folder: Path) -> Iterator[Finding]:
+    # Dovecot makes this socket anew whenever it reads its settings. In 2.4, base_dir is not among
+    # the settings of any protocol.
+    mark = Path(run("doveconf", *config_option(main), "-h", "base_dir").strip(), "config")
     if not mark.exists():
         yield DOVECOT.warning("it is not running.", "Run `systemctl start dovecot`.")
         return
