@@ -59,6 +59,7 @@ class TextPart(Struct):
     charset: str
     is_html: bool
     role: Role
+    span: Span
 
     @property
     def text(self) -> str:
@@ -120,7 +121,7 @@ def _read(span: Span, share: int, subject: str, libraries: Libraries) -> TextPar
     elif span.media_type == TNEF:
         text, is_html = tnef_body(data, libraries)
         data, charset = text.encode(errors="replace"), ""
-    return TextPart(data, charset, is_html, span.role)
+    return TextPart(data, charset, is_html, span.role, span)
 
 
 def _decoded(span: Span, share: int) -> bytes:
