@@ -48,6 +48,9 @@ def test_the_pages_work_by_keyboard_fit_a_phone_and_break_no_rule_of_the_policy(
         expect(page.locator("#copies")).to_contain_text("In Junk")
 
         page.goto(user)
+        with page.expect_response(lambda response: response.request.method == "HEAD"):
+            page.keyboard.press("Tab")
+        assert "has been used" in browser.new_context().request.get(user).text()
         page.get_by_role("link", name="Strictness").press("Enter")
         page.get_by_role("slider").press("End")
         expect(page.locator("#outlook")).to_contain_text("at this setting")

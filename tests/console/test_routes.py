@@ -82,6 +82,7 @@ def routes(site, method, row=None):
 def state(site):
     logged = changes(site.database, SITE, 1000)
     files = [x for x in site.config.state_dir.rglob("*") if x.is_file() and "sqlite-" not in x.name]
+    files = [x for x in files if x.parent.name != "used"]  # the marks of sign-in links
     contents = {x: x.read_bytes() for x in files if x.suffix != ".sqlite" or "corr" in x.name}
     return logged, site.folders(site.own), site.folders(site.other), contents
 

@@ -2,6 +2,7 @@
 
 import re
 import socket
+import subprocess
 import threading
 from contextlib import closing
 from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
@@ -74,10 +75,19 @@ def test_a_link_that_is_altered_expired_or_from_another_site_signs_nobody_in(con
     for each in [*altered, *others]:
         assert "has expired" in text(visitor.get(each))
     assert not visitor.is_signed_in
-    for _ in range(2):  # A mail scanner may have opened it first.
-        visitor = console.visitor()
-        visitor.get(link)
-        assert visitor.is_signed_in
+
+
+def test_a_link_signs_in_one_person_though_a_mail_scanner_opened_it_first(console, tmp_path):
+    link, twin = console.link(GRANTS["user"]), console.link(GRANTS["user"])
+    scanner, anna = console.visitor(), console.visitor()
+    for visitor in (scanner, scanner, anna):
+        assert "Sign out" in text(visitor.get(link))
+    assert "Sign out" in text(anna.get("/history"))
+    assert not scanner.is_signed_in
+    assert "Sign out" in text(anna.get(link))
+    thief = Console(tmp_path).visitor()  # after a restart
+    assert "has been used" in text(thief.get(link))
+    assert "Sign out" in text(thief.get(twin))
 
 
 def test_a_session_ends_at_sign_out_with_time_and_with_a_new_key(console, monkeypatch):
@@ -168,6 +178,30 @@ def test_a_server_that_ignores_domains_gives_nobody_another_domains_mail(tmp_pat
         shown = text(sign_in(console, CARA))
     assert "cara Your own mail" in shown
     assert "No mail in the last" in shown
+
+
+def test_a_distant_server_is_asked_over_tls_and_only_under_its_certificates_name(
+    tmp_path, monkeypatch
+):
+    key, certificate, port = tmp_path / "key.pem", tmp_path / "cert.pem", free_port()
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+    names = ["-subj", "/CN=mail", "-addext", "subjectAltName=IP:127.0.0.1"]
+    files = ["-keyout", key, "-out", certificate]
+    subprocess.run([*request.split(), *names, *files], check=True, capture_output=True)
+    conf = ["ssl = required", f"ssl_cert = <{certificate}", f"ssl_key = <{key}"]
+    conf.append(f"service imap-login {{\n inet_listener imaps {{\n port = {port}\n }}\n}}")
+    monkeypatch.setattr(passwords, "is_local", lambda _: False)
+
+    def status(url):
+        return sign_in(Console(tmp_path, settings={"imap": url}), ANNA).status_code
+
+    with Dovecot([ANNA], [*conf, "auth_failure_delay = 0"]) as dovecot:
+        urls = [f"imap://127.0.0.1:{dovecot.imap_port}", f"imaps://127.0.0.1:{port}"]
+        assert [status(each) for each in urls] == [503, 503]
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert [status(each.replace("127.0.0.1", "localhost")) for each in urls] == [503, 503]
+        assert [status(each) for each in urls] == [200, 200]
+        wait_until(lambda: len(re.findall(r"Login: .*, TLS", dovecot.log())) == 2, "two logins")
 
 
 def test_no_password_crosses_the_network_in_clear(tmp_path, monkeypatch):

@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
         raise UbefilterError(f"--minutes must be from 1 to {MAX_MINUTES:,}, not {args.minutes}.")
     grant = _grant(config, args)
     link = Links(config).make(grant, args.minutes * 60)
-    print(f"For {args.minutes:,} min, this link signs in {grant.who or grant.name}: {link}")
+    print(f"For {args.minutes:,} min, this link signs in {grant.who or grant.name} once: {link}")
     return 0
 
 

@@ -89,6 +89,9 @@ def _admit(site: Site) -> ResponseReturnValue | None:
     visit = g.visit = Visit(site, request.cookies.get(signing_in.cookie_name(site.config), ""))
     if request.endpoint is None:
         return None
+    # Opening a link twice is no sign of a person.
+    if "token" not in request.args or request.endpoint != "signing_in.form":
+        visit.settle_link()
     if not visit.may_open(request.endpoint):
         if visit.found is None:
             return go_to("signing_in.form")

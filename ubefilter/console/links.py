@@ -22,6 +22,7 @@ from ubefilter.state.people import People
 FOLDER = "console"
 KEY_BYTES = 32
 MAX_TOKEN_CHARS = 4096
+SESSION_SECONDS = 8 * 3600
 
 
 class Role(StrEnum):
@@ -53,29 +54,51 @@ class Grant(Struct, frozen=True, array_like=True, omit_defaults=True):
         return Scope(who, None, own.user, own.aliases, frozenset(self.messages))
 
 
+class Link(Struct, frozen=True, array_like=True):
+    expires: int
+    grant: Grant
+    nonce: str
+
+
 class Links:
     def __init__(self, config: Config) -> None:
         self.key, self._url = _key(config), console_url(config)
+        self._used = config.state_dir / FOLDER / "used"
         self._signer = URLSafeSerializer(
             self.key, "sign-in", signer_kwargs={"digest_method": hashlib.sha256}
         )
 
     def make(self, grant: Grant, seconds: float) -> str:
         """The token is in the query, which the server's own error messages leave out."""
-        token = self._signer.dumps([int(time.time() + seconds), msgspec.to_builtins(grant)])
-        return f"{self._url}/sign-in?token={token}"
+        link = Link(int(time.time() + seconds), grant, os.urandom(6).hex())
+        return f"{self._url}/sign-in?token={self._signer.dumps(msgspec.to_builtins(link))}"
 
-    def open(self, token: str) -> Grant | None:
+    def open(self, token: str) -> Link | None:
         """None if it is forged, damaged or too old."""
         if len(token) > MAX_TOKEN_CHARS or not token.isascii():
             return None
         try:
             content = self._signer.loads(token)
-            expires, grant = msgspec.convert(content, tuple[int, Grant])
+            link = msgspec.convert(content, Link)
         except (BadData, msgspec.ValidationError):
             return None
         # Base64 has several spellings of one signature.
-        return grant if time.time() < expires and self._signer.dumps(content) == token else None
+        return link if time.time() < link.expires and self._signer.dumps(content) == token else None
+
+    def is_used(self, link: Link) -> bool:
+        return self._mark(link).exists()
+
+    def use(self, link: Link) -> None:
+        """A file keeps that over a restart, for as long as a session from the link could last."""
+        self._used.mkdir(0o700, exist_ok=True)
+        os.close(open_owned(self._used, os.O_RDONLY | os.O_DIRECTORY, 0o700))
+        for mark in self._used.glob("[0-9]*.*"):
+            if int(mark.stem) < time.time() - SESSION_SECONDS:
+                mark.unlink(missing_ok=True)
+        self._mark(link).touch(0o600)
+
+    def _mark(self, link: Link) -> Path:
+        return self._used / f"{link.expires}.{link.nonce}"
 
 
 def console_url(config: Config) -> str:

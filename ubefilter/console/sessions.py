@@ -5,9 +5,8 @@ import threading
 import time
 from dataclasses import dataclass, field
 
-from ubefilter.console.links import Grant
+from ubefilter.console.links import SESSION_SECONDS, Grant, Link
 
-SESSION_SECONDS = 8 * 3600
 MAX_PER_PERSON = 50
 """With more, the oldest ends. So opening one link again and again cannot fill the memory."""
 MAX_NOTICES = 5
@@ -22,6 +21,10 @@ class Session:
     grant: Grant
     key: bytes
     """The one that signed links when it began."""
+    link: Link | None = None
+    """The one that began it, until a person has shown that it was no mail scanner."""
+    has_landed: bool = False
+    """Whether it has been shown its first page."""
     id: str = field(default_factory=new_token)
     csrf: str = field(default_factory=new_token)
     began: float = field(default_factory=time.time)
@@ -49,8 +52,8 @@ class Sessions:
         self._by_id: dict[str, Session] = {}
         self._lock = threading.Lock()
 
-    def begin(self, grant: Grant, key: bytes) -> Session:
-        session = Session(grant, key)
+    def begin(self, grant: Grant, key: bytes, link: Link | None) -> Session:
+        session = Session(grant, key, link)
         with self._lock:
             kept = {id: each for id, each in self._by_id.items() if not each.is_over}
             own = [id for id, each in kept.items() if each.person == session.person]

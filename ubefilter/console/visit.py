@@ -61,7 +61,7 @@ class Site:
         self.config, self.mover = config, mover
         self.database, self.people = Database(config), LivePeople(config)
         self.sessions, self.passwords = Sessions(), Passwords(config.console)
-        self._lock = threading.Lock()
+        self._lock, self.settling = threading.Lock(), threading.Lock()
         self._judge: tuple[object, Judge] | None = None
 
     @property
@@ -88,6 +88,22 @@ class Visit:
         self.site, self.config, self.database = site, site.config, site.database
         self.links = Links(site.config)
         self.found = site.sessions.find(cookie, self.links.key)
+
+    def settle_link(self) -> None:
+        """A mail scanner opens a link, and the page that it leads to, before its reader does.
+
+        So a link belongs to the first session that goes further, and the others end.
+        """
+        with self.site.settling:
+            if not (session := self.found) or not (link := session.link):
+                return
+            if self.links.is_used(link):
+                self.site.sessions.end(session)
+                self.found = None
+            elif session.has_landed:
+                self.links.use(link)
+                session.link = None
+            session.has_landed = True
 
     @property
     def session(self) -> Session:

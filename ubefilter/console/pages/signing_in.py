@@ -9,7 +9,7 @@ from werkzeug.wrappers import Response
 
 from ubefilter.config.address import InetAddress, is_local
 from ubefilter.config.site import Config
-from ubefilter.console.links import Grant, Role
+from ubefilter.console.links import Grant, Link, Role
 from ubefilter.console.passwords import Refused, Throttled
 from ubefilter.console.sessions import new_token
 from ubefilter.console.visit import ANYONE, Visit, admits, current, go_to
@@ -22,6 +22,7 @@ pages = Blueprint("signing_in", __name__)
 
 _NOTES = {
     "expired": "That link has expired, or is not complete.",
+    "used": "That link has been used. Ask your admin for a new one.",
     "out": "You have signed out.",
 }
 
@@ -45,10 +46,13 @@ def form() -> Response:
     visit = current()
     if (token := request.args.get("token")) is None:
         return _form(note=_NOTES.get(request.args.get("note", ""), ""))
-    if (grant := visit.links.open(token.strip())) is None:
+    if (link := visit.links.open(token.strip())) is None:
         return go_to(".form", note="expired")
-    if grant.role is not Role.READER:
-        return _begin(grant, go_to("overview.show"))
+    if (grant := link.grant).role is not Role.READER:
+        if not visit.links.is_used(link):
+            return _begin(grant, go_to("overview.show"), link)
+        is_in = visit.found and visit.found.grant == grant
+        return go_to("overview.show") if is_in else go_to(".form", note="used")
     if grant.messages:
         target = go_to("messages.show", id=grant.messages[0])
     else:
@@ -102,11 +106,11 @@ def _form(status: int = 200, problem: str = "", login: str = "", note: str = "")
     return response
 
 
-def _begin(grant: Grant, response: Response) -> Response:
+def _begin(grant: Grant, response: Response, link: Link | None = None) -> Response:
     visit = current()
     if visit.found:
         visit.site.sessions.end(visit.found)
-    session = visit.site.sessions.begin(grant, visit.links.key)
+    session = visit.site.sessions.begin(grant, visit.links.key, link)
     log(f"console: signed in: role={grant.role} who={grant.who or grant.name} client={_client()}")
     response.set_cookie(cookie_name(visit.config), session.id, **_cookie_flags(visit.config))
     return response

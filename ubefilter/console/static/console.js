@@ -25,6 +25,18 @@ for (const link of document.querySelectorAll("a[data-fetch]")) {
   );
 }
 
+// A sign-in link is used up by the next request. A person should not have to leave this page first.
+if (document.body.dataset.settle) {
+  const done = new AbortController();
+  for (const kind of ["pointermove", "pointerdown", "keydown"]) {
+    const settle = () => {
+      done.abort();
+      fetch(document.body.dataset.settle, { method: "HEAD" });
+    };
+    document.addEventListener(kind, settle, { signal: done.signal });
+  }
+}
+
 const slider = document.querySelector("form.slider");
 let waiting, asking;
 slider?.addEventListener("input", () => {
