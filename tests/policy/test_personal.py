@@ -9,14 +9,20 @@ from harness.store import delivered
 from ubefilter.cli.main import main
 from ubefilter.config.costs import Costs
 from ubefilter.config.limits import Limits
+from ubefilter.config.policy import PolicySettings
 from ubefilter.config.site import load_config
+from ubefilter.mailboxes.storage import StoredMessage
 from ubefilter.message.mail import Envelope
 from ubefilter.message.mime import Message
 from ubefilter.model.file import load_model
+from ubefilter.policy.headers import stamp
 from ubefilter.policy.judge import Judge
 from ubefilter.policy.personal import Personal
+from ubefilter.policy.verdict import Action, Reason, Verdict
+from ubefilter.retraining.daemon_tables import received_facts
 from ubefilter.senders.kinds import Standing
 from ubefilter.senders.sender import Sender
+from ubefilter.state.keyed_tables import site_secret
 
 ALICE, BOB = "alice@example.org", "bob@example.org"
 
@@ -96,6 +102,19 @@ def test_a_forged_sender_neither_gains_nor_harms_the_real_one(
     site.learn(label, delivered(letter(1), standing=corrected))
     for raw in (letter(1), letter(2)):
         assert site.is_spam(raw, standing=later) is is_spam
+
+
+@pytest.mark.parametrize("standing", [Standing.REPLY, Standing.LISTED])
+@pytest.mark.parametrize("is_verified", [True, False])
+def test_junking_a_reply_or_listed_mail_reaches_its_sender_as_far_as_it_was_verified(
+    site, tmp_path, standing, is_verified
+):
+    verdict = Verdict(Action.ACCEPT, 1.0, Reason.CONTENT, "0" * 12, standing=standing)
+    raw = stamp(letter(1), replace(verdict, is_verified=is_verified), PolicySettings())
+    site.learn("spam", raw)
+    assert site.is_spam(letter(2), standing="stranger") is (is_verified or None)
+    facts = received_facts(site_secret(tmp_path), StoredMessage("", raw))
+    assert (facts.standing, facts.verified is not None) == (standing, is_verified)
 
 
 def test_rescuing_signed_mail_that_was_listed_lets_no_forgery_in(site):

@@ -41,7 +41,7 @@ _WHOLE_FIELDS = re.compile(rb"(?s).*\n(?=[^ \t])")
 _CONTINUATION = re.compile(rb"\0*+[ \t]")
 _OUR_STATUS = re.compile(
     r"(Yes|No), score=(-?\d{1,4}\.\d) required=5\.0 tests=([a-z_]++)((?:, ?[\w.-]++)*+)"
-    r"(?: would=(\w++))?(?: standing=\w++)? model=([0-9a-f]{12})"
+    r"(?: would=(\w++))?( from=verified)?(?: standing=\w++)? model=([0-9a-f]{12})"
 )
 
 
@@ -85,6 +85,8 @@ class HeaderEdits(Struct, frozen=True):
         ]
         if self.policy.shadow and verdict.withheld:
             words.append(f"would={verdict.withheld!s}")
+        if verdict.is_verified and not verdict.standing.is_verified:
+            words.append("from=verified")
         if verdict.standing is not Standing.UNKNOWN:
             words.append(f"standing={verdict.standing!s}")
         return f"{' '.join(words)} model={verdict.model_id}"
@@ -160,6 +162,8 @@ class RecordedVerdict(Struct, frozen=True):
     """It was written in shadow mode, so it did not decide where the message went."""
     would_reject: bool
     """Or quarantine. Only shadow mode records this."""
+    is_verified: bool
+    """Whether the From address was proven."""
 
 
 def recorded_verdict(raw: bytes) -> RecordedVerdict | None:
@@ -169,16 +173,18 @@ def recorded_verdict(raw: bytes) -> RecordedVerdict | None:
     values = shadow or field_values(raw, STATUS.encode())
     if not values or not (found := _OUR_STATUS.fullmatch(" ".join(values[0].split()))):
         return None
-    answer, score, reason, rules, would, model_id = found.groups()
+    answer, score, reason, rules, would, verified, model_id = found.groups()
+    standing = recorded_standing(found[0].encode())
     return RecordedVerdict(
         is_spam=answer == "Yes",
         score=float(score),
         reason=reason,
         rules=tuple(rules.replace(",", " ").split()),
-        standing=recorded_standing(found[0].encode()),
+        standing=standing,
         model_id=model_id,
         shadow=bool(shadow),
         would_reject=would is not None,
+        is_verified=standing.is_verified or verified is not None,
     )
 
 

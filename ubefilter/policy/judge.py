@@ -96,4 +96,5 @@ class Judge:
             without=tuple(left_out),
             client=str(relayed.address) if relayed and relayed.address else None,
             relay=str(relayed.relay) if relayed else None,
+            is_verified=sender.is_verified,
         )

@@ -136,11 +136,12 @@ def correction_keys(raw: bytes, user: str, is_spam: bool, secret: Secret, limits
     """The entries that one correction adds to the table. They start with `user_key`."""
     message, recorded = Message(raw, limits), recorded_verdict(raw)
     standing = recorded.standing if recorded else Standing.UNKNOWN
-    # These standings hide whether From was proven, and a rescue must not let forgeries in.
+    # Version 0.2.0 did not record the proof beside these, and a rescue must not let forgeries in.
     may_be_proven = standing is Standing.REPLY or (
         standing is Standing.LISTED and claims_own_signature(message.server_fields)
     )
-    follows = _FOLLOWS[_VERIFIED if may_be_proven and not is_spam else _proof_of(standing)][is_spam]
+    is_proven = (recorded and recorded.is_verified) or (may_be_proven and not is_spam)
+    follows = _FOLLOWS[_VERIFIED if is_proven else _proof_of(standing)][is_spam]
     author, is_post = message.author or "", is_list_post(message.server_fields)
     # A list's posts share a footer and often a From, so only the very same text follows a post.
     bands = _bands(message)[: MIN_BANDS if is_post else None]

@@ -83,6 +83,8 @@ class Verdict(Struct, frozen=True):
     """The true client, where a relay names one. Otherwise the envelope's stands."""
     relay: str | None = None
     """The known relay that had accepted the message."""
+    is_verified: bool = False
+    """Whether the From address is proven."""
 
     @property
     def is_spam(self) -> bool:

@@ -133,7 +133,7 @@ def received_facts(secret: Secret, message: StoredMessage) -> Facts:
     )
     if verdict.standing is Standing.UNKNOWN:
         return facts
-    standing, verified = standings.sighting(message.raw, secret)
+    standing, verified = standings.sighting(message.raw, secret, verdict.is_verified)
     is_shared = is_in_lists_name(split_message(message.raw, MAX_FIELDS)[0])
     return replace(facts, standing=standing, verified=None if is_shared else verified)
 

@@ -45,11 +45,11 @@ def delivered_standing(message: Message) -> Standing:
     return recorded_standing(values[0]) if values else Standing.UNKNOWN
 
 
-def sighting(raw: bytes, secret: Secret) -> Sighting:
+def sighting(raw: bytes, secret: Secret, is_verified: bool = False) -> Sighting:
     """What was recorded in a received message when it was delivered."""
     message = Message(raw)
     standing = delivered_standing(message)
-    author = message.author if standing.is_verified else None
+    author = message.author if is_verified or standing.is_verified else None
     return Sighting(standing.value, secret.hash("from", author) if author else None)
 
 
