@@ -1,6 +1,7 @@
 """What nobody said is no label."""
 
 import time
+from email.utils import formatdate
 
 import pytest
 
@@ -71,6 +72,30 @@ def test_flagged_mail_that_was_opened_in_junk_and_deleted_is_not_remembered(spoo
     for file in files:
         file.unlink()
     assert spool.subjects() == ["Note 2", "Note 3"]
+
+
+@pytest.mark.parametrize(
+    ("days_old", "deleted", "learnt"),
+    [
+        ((3, 2, 1), (1, 2), (0,)),
+        ((2,), (0,), ()),
+        ((3, 2, 0), (0, 1, 2), (0, 1)),
+        ((3, 2, 1), (0, 1, 2), (0, 1, 2)),
+        ((30, 2), (0,), (0, 1)),
+    ],
+    ids=["picked out", "alone", "awaited", "emptied", "expired"],
+)
+def test_tagged_mail_that_may_have_been_opened_between_two_scans_is_not_remembered(
+    spool, days_old, deleted, learnt
+):
+    files = []
+    for number, days in enumerate(days_old):
+        received = f"Received: by mx; {formatdate(time.time() - days * DAY)}\n".encode()
+        files.append(spool.put(received + delivered(note(number), "Yes"), ".Junk", flags=""))
+    spool.records()
+    for number in deleted:
+        files[number].unlink()
+    assert spool.subjects() == [f"Note {number}" for number in learnt]
 
 
 def test_our_own_moves_are_nobodys_word_and_a_users_move_after_them_is(spool):

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from ubefilter.config.corrections import CorrectionsSettings
 from ubefilter.state.store.database import Database
 from ubefilter.state.store.labelling import update_labels
+from ubefilter.state.store.records import Origin
 from ubefilter.state.store.shares import by_share
 
 MISSED = 0.0
@@ -17,11 +18,17 @@ DOUBTED_FROM = "doubted from"
 SET_ASIDE = b""
 """As a folder's `pattern`: it is excluded, and the spam that was kept from it is marked skipped."""
 
+AWAITED_SECONDS = 3600
+"""Whoever waits for a message, such as a password reset, looks for it in Junk within this time."""
+EXPIRY_SECONDS = 7 * 86400
+"""No server expires Junk sooner."""
+
 _BATCH_ROWS = 5000
 
 
 def resolve_missed(database: Database) -> None:
     """Good mail is forgotten. Spam stays, unless an admin has just cleared out wrong labels."""
+    _presume_opened(database)
     query = "SELECT id, identity FROM copies WHERE gone = ? LIMIT ?"
     while missed := database.rows(tuple[int, bytes | None], query, MISSED, _BATCH_ROWS):
         with database.transaction():
@@ -36,6 +43,28 @@ def resolve_missed(database: Database) -> None:
                 "UPDATE copies SET gone = ? WHERE id = ?", [(now, row) for row, _ in missed]
             )
             update_labels(database, (identity for _, identity in missed if identity))
+
+
+def _presume_opened(database: Database) -> None:
+    """A message can be opened and deleted between two scans, which leaves no mark.
+
+    So tagged mail counts as unopened only if it went as Junk was emptied or expired: oldest first,
+    and not while someone may have been waiting for it.
+    """
+    for folder, count in database.rows(
+        tuple[int, int],
+        "SELECT folder, count(*) FROM copies JOIN folders ON folders.id = folder"
+        " WHERE gone = ? AND kind = 1 GROUP BY folder",
+        MISSED,
+    ):
+        database.run(
+            """UPDATE copies SET is_seen = 1 WHERE folder = ?1 AND gone = ?2 AND judged > min(?3, (
+                SELECT coalesce(min(judged), ?3) FROM copies JOIN messages USING (identity)
+                WHERE folder = ?1 AND gone IS NULL AND origin = ?4
+            ))""",
+            *(folder, MISSED, time.time() - (AWAITED_SECONDS if count > 1 else EXPIRY_SECONDS)),
+            int(Origin.FLAGGED),
+        )
 
 
 def expire_spam(database: Database, limits: CorrectionsSettings) -> None:
