@@ -9,6 +9,7 @@ import pytest
 
 from harness.dovecot import NAMESPACE, Dovecot, Dovecot24
 from harness.mail import ham, spam
+from ubefilter.state.store.speakers import MAIL_ACCOUNTS, is_trusted
 
 ALICE, BOB = "alice@example.org", "bob@example.org"
 FLAG = b"X-Spam-Flag: YES\n"
@@ -124,6 +125,32 @@ def test_users_without_a_home_still_get_mail_and_the_others_keep_theirs(kind):
         as_bob = ("setpriv", "--reuid=vmail", "--regid=vmail", "--clear-groups", "env", "USER=bob")
         dovecot.run(*as_bob, f"HOME={homes / BOB}", *lda, stdin=ham(1))
         assert len(dovecot.messages(BOB, "Trash")) == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "uids", "trusted"),
+    [
+        (Dovecot, (61001, 61002), [True, False, False]),
+        (Dovecot24, (61001, 61001), [True, True, True]),
+    ],
+    ids=["an account each", "one account for all"],
+)
+def test_an_account_from_the_user_database_speaks_for_the_users_that_it_has(kind, uids, trusted):
+    dovecot = kind()
+    site = dovecot.make_site()
+    with dovecot:
+        text = re.sub(r"(?m)uid=vmail |^mail_uid.*", "", dovecot.config.read_text())
+        dovecot.config.write_text(text)
+        lines = (
+            f"{u}:{{PLAIN}}test:{uid}:::::\n" for u, uid in zip((ALICE, BOB), uids, strict=True)
+        )
+        (dovecot.folder / "users").write_text("".join(lines))
+        dovecot.reload()
+        dovecot.include_ours()
+        assert [is_trusted(61001, x, site) for x in (ALICE, BOB, "new@example.org")] == trusted
+        assert "alice" not in (site / MAIL_ACCOUNTS).read_text()
+        (site / MAIL_ACCOUNTS).unlink()
+        assert "accounts that are new" in dovecot.ubefilter("doctor")
 
 
 OWN_SIEVE = {

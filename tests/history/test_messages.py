@@ -59,9 +59,11 @@ def test_each_filter_finds_what_it_names(database):
     assert history.counts(DAY, offset=3600)[day] == {"accept": 1}
 
 
-def test_an_alias_is_searched_with_its_mailbox_but_opens_no_other_domain_to_a_user(database):
-    alice, aliases = "alice@a.example", ("sales@a.example", "boss@b.example")
-    people = People((alice,), {alice: alice}, dict.fromkeys(aliases, (alice,)))
+def test_an_alias_is_searched_with_its_mailbox_but_shown_to_its_user_only_if_proven(database):
+    alice, aliases = "alice@a.example", ("sales@b.example", "boss@a.example")
+    people = People(
+        (alice,), {alice: alice}, dict.fromkeys(aliases, (alice,)), unproven=aliases[1:]
+    )
     database.config.state_dir.mkdir(exist_ok=True)
     write_people(database.config.state_dir, people)
     add_rows(database, rows := [row(each, age=age) for age, each in enumerate((alice, *aliases))])

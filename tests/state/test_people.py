@@ -56,7 +56,7 @@ def test_a_pattern_that_means_no_one_user_or_domain_is_an_error(pattern):
     [
         ("beta.example", "@beta.example"),
         ("*@beta.example", "@beta.example"),
-        ("sales@alpha.example", ANNA),
+        ("sales+x@alpha.example", ANNA),
         ("info@alpha.example", "info@alpha.example"),
         ("carl.may", "carl.may"),
     ],
@@ -68,6 +68,13 @@ def test_an_admin_who_names_a_domain_or_an_alias_makes_no_new_mailbox(user, mean
 @pytest.mark.parametrize("whom", [ANNA, "alpha.example"])
 def test_an_address_in_a_link_names_its_person(whom):
     assert HOST.whom(whom).mention().sub("", "/leave/anna%40alpha.example/x") == "/leave//x"
+
+
+def test_an_international_name_is_the_same_in_every_spelling():
+    zoe = "zoë@xn--bcher-kva.example"
+    people = People((zoe,), {zoe: zoe})
+    assert people.mailbox("ZOE\u0308@Bücher.example") == zoe
+    assert people.speaker("bücher.example") == "@xn--bcher-kva.example"
 
 
 def test_a_daemon_follows_the_published_file(tmp_path):

@@ -27,6 +27,10 @@ _NOT_COMPILED = (
     "the scripts are not compiled, as Dovecot {}'s sievec is not here."
     " Install dovecot-sieve, and run `ubefilter dovecot` again."
 )
+_NO_ACCOUNTS = (
+    "Dovecot does not tell under which accounts it keeps mail, so virtual users' moves may be"
+    " refused. Name the mailboxes under [training], or start Dovecot and run this again."
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -79,6 +83,8 @@ def run(args: argparse.Namespace) -> int:
             make_state_dir(config.state_dir)
             warnings = list(_warnings(plan, dovecot.install(plan)))
             _tell_the_service(dovecot, plan, config)
+            if dovecot.some_uid is None and not config.training.ham:
+                warnings.append(_NO_ACCOUNTS)
     finally:
         os.umask(umask)
 
@@ -97,7 +103,7 @@ def _tell_the_service(dovecot: Dovecot, plan: Plan, config: Config) -> None:
     marks = dovecot.marks()
     marks[Role.JUNK] = list(dict.fromkeys([*marks[Role.JUNK], plan.junk.name]))
     write_atomically(config.state_dir / SPECIAL_USE, msgspec.json.encode(marks))
-    write_atomically(config.state_dir / MAIL_ACCOUNTS, msgspec.json.encode(dovecot.mail_uids))
+    write_atomically(config.state_dir / MAIL_ACCOUNTS, msgspec.json.encode(dovecot.accounts))
 
 
 def _warnings(plan: Plan, trial: Outcome) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,8 +19,9 @@ from ubefilter.dovecot.settings import read_settings
 from ubefilter.dovecot.site import FOLDER, Dovecot
 from ubefilter.dovecot.trial import DOMAIN, FILING, Outcome, try_out
 from ubefilter.errors import UbefilterError
+from ubefilter.state.notes import read_note
 from ubefilter.state.store.drop import DROP_FOLDER
-from ubefilter.state.store.speakers import MAIL_ACCOUNTS
+from ubefilter.state.store.speakers import MAIL_ACCOUNTS, MailAccounts
 from ubefilter.state.store.store import read_corrections
 
 DOVECOT = Check("dovecot")
@@ -64,6 +64,12 @@ def check_dovecot(config: Config, main: Path | None) -> Iterator[Finding]:
     yield _verdict(trial, _is_learnt(trial.user, config), dovecot, plan)
     if dovecot.configuration.includes_ours and _differs(plan):
         yield DOVECOT.warning(f"the files in {folder} do not suit today's settings.", _WRITE)
+    known = read_note(config.state_dir / MAIL_ACCOUNTS, MailAccounts) or MailAccounts()
+    if not known.covers(dovecot.accounts):
+        yield DOVECOT.warning(
+            "it keeps mail under accounts that are new to ubefilter, whose moves may be refused.",
+            "Run `ubefilter dovecot`.",
+        )
     yield from _check_loaded(dovecot, main, folder)
 
 
@@ -98,15 +104,11 @@ def _is_learnt(user: str, config: Config) -> bool:
         (copies := Path(scratch, DROP_FOLDER)).mkdir()
         for path in real.glob(".*.spam.copy*"):
             with suppress(FileNotFoundError):
-                status = path.lstat()
-                content = path.read_bytes() if stat.S_ISREG(status.st_mode) else b""
+                content = path.read_bytes() if stat.S_ISREG(path.lstat().st_mode) else b""
                 if content.startswith(f"{user}\n".encode()):
                     path.unlink()
-                    # The store must judge the same account, by the same group and list.
-                    uid = "" if path.suffix[1:].isdecimal() else f".{status.st_uid}"
-                    (copies / f"{path.name[1:]}{uid}").write_bytes(content)
-                    os.chown(copies, -1, real.stat().st_gid)
-                    shutil.copy(config.state_dir / MAIL_ACCOUNTS, scratch)
+                    # As root's, since no account is on record for a made-up user.
+                    (copies / f"{path.name.split('.')[1]}.spam.copy").write_bytes(content)
         corrections = read_corrections(replace(config, state_dir=Path(scratch)))
         return [each.is_spam for each in corrections] == [True]
 

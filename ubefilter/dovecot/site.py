@@ -2,6 +2,7 @@
 
 import grp
 import pwd
+import re
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -16,12 +17,16 @@ from ubefilter.dovecot.settings import Block, Settings, read_settings
 from ubefilter.dovecot.trial import FILING, Outcome, try_out
 from ubefilter.errors import UbefilterError
 from ubefilter.files import write_atomically
+from ubefilter.mailboxes.owners import user_name
 from ubefilter.mailboxes.roles import FolderNames, Role, folder_names
 from ubefilter.state.store.drop import DROP_FOLDER
+from ubefilter.state.store.speakers import MailAccounts, login_of, user_digest
 
 FOLDER = Path("/opt/ubefilter/dovecot")
 SOCKET_FOLDER = Path("/run/ubefilter-learn")
+USERS_AT_ONCE = 1000
 
+_USERS_UID = re.compile(r"(?m)^userdb: (.+)\n(?:  .*\n)*?  uid *: (\S+)")
 _WITHDRAWN = b"# Dovecot did not work with ubefilter's settings. Run `ubefilter dovecot`.\n"
 _WITHOUT_ASKING = "To write the files without asking Dovecot, name its version with --for."
 
@@ -53,9 +58,40 @@ class Dovecot:
             raise UbefilterError(f"{self._fault() or error}\n{_WITHOUT_ASKING}") from error
 
     @cached_property
-    def mail_uids(self) -> list[int]:
-        """The accounts that the settings give all users' mail to."""
-        return [uid for name in self.site["imap"].mail_accounts() if (uid := _uid(name))]
+    def accounts(self) -> MailAccounts:
+        """Those under which it keeps mail that is not the account's own."""
+        of_all = self._uids_in_settings
+        virtual = {
+            user_digest(user): uid
+            for user, uid in self._users_uids.items()
+            if uid not in of_all and login_of(uid) != user_name(user)
+        }
+        # A service's account that has all the virtual users will get the next one too.
+        if not of_all and len(uids := set(virtual.values())) == 1 and not _has_shell(*uids):
+            return MailAccounts(tuple(uids))
+        return MailAccounts(of_all, virtual)
+
+    @property
+    def some_uid(self) -> int | None:
+        """A mail user's, since the site's scripts may be closed to other accounts."""
+        uids = self._uids_in_settings or [*self._users_uids.values()][::-1]
+        return uids[0] if uids else None
+
+    @cached_property
+    def _uids_in_settings(self) -> tuple[int, ...]:
+        return tuple(filter(None, map(_uid, self.site["imap"].mail_accounts())))
+
+    @cached_property
+    def _users_uids(self) -> dict[str, int]:
+        """Empty if Dovecot is not running, or cannot list its users."""
+        ask = ("doveadm", *config_option(self._main), "user")
+        found: dict[str, str] = {}
+        with suppress(UbefilterError):
+            users = run(*ask, "*").splitlines()
+            for at in range(0, len(users), USERS_AT_ONCE):
+                answer = attempt(*ask, "-u", "--", *users[at : at + USERS_AT_ONCE]).stdout
+                found |= dict(_USERS_UID.findall(answer.decode(errors="replace")))
+        return {user: uid for user, account in found.items() if (uid := _uid(account))}
 
     @cached_property
     def without_us(self) -> Outcome:
@@ -127,17 +163,6 @@ class Dovecot:
             return error
         return None
 
-    @cached_property
-    def some_uid(self) -> int | None:
-        """A mail user's, since the site's scripts may be closed to other accounts."""
-        if self.mail_uids:
-            return self.mail_uids[0]
-        with suppress(UbefilterError, IndexError):
-            ask = ("doveadm", *config_option(self._main), "user")
-            uid = _uid(run(*ask, "-f", "uid", run(*ask, "*").splitlines()[-1]).strip())
-            return uid or None
-        return None
-
 
 def _main_file() -> Path:
     """doveconf names it on its first line, even if it then finds a fault."""
@@ -149,6 +174,12 @@ def _uid(account: str) -> int | None:
     with suppress(KeyError):
         return int(account) if account.isdecimal() else pwd.getpwnam(account).pw_uid
     return None
+
+
+def _has_shell(uid: int) -> bool:
+    with suppress(KeyError):
+        return not pwd.getpwuid(uid).pw_shell.endswith(("/nologin", "/false"))
+    return False
 
 
 def _has_group() -> bool:

@@ -22,9 +22,9 @@ from ubefilter.history.database import (
 from ubefilter.history.messages import FROM, OUTGOING_CODES, TO
 from ubefilter.history.preferences import mark_changed, publish
 from ubefilter.history.recorder import FLUSH_SECONDS
-from ubefilter.history.rows import Row, domain_of
+from ubefilter.history.rows import Row
 from ubefilter.policy.preferences import REVISION
-from ubefilter.state.people import Whom
+from ubefilter.state.people import Whom, ascii_end
 
 ERASED = "(erased)"
 PATIENCE_SECONDS = 60
@@ -44,15 +44,13 @@ def erase(config: Config, whom: Whom) -> int:
         time.sleep(2 * FLUSH_SECONDS)  # for the rows that the daemons have not written yet
     if not has_database(config):
         return 0
-    names = [name for name in whom.names if domain_of(name) not in ("", whom.domain)]
-    names += filter(None, [whom.domain])
     scrub = partial(whom.mention().sub, ERASED)
     with closing(Database(config, PATIENCE_SECONDS)) as database:
         with database.transaction(alone=True):
             count = _count(database, whom)
             _erase_messages(database, whom)
-            _scrub_messages(database, names, scrub)
-            _erase_preferences(database, whom, names, scrub)
+            _scrub_messages(database, whom, scrub)
+            _erase_preferences(database, whom, scrub)
         publish(database)
         database.rewrite()
     return count
@@ -103,11 +101,11 @@ def _erase_messages(database: Database, whom: Whom) -> None:
     run(ADDRESSES.delete().where(_is_theirs(whom, ADDRESSES.mailbox, ADDRESSES.domain)))
 
 
-def _scrub_messages(database: Database, names: list[str], scrub: Callable[[str], str]) -> None:
+def _scrub_messages(database: Database, whom: Whom, scrub: Callable[[str], str]) -> None:
     """Other people's rows may quote the address, in a subject, a note or a bounce address."""
     run = database.run
     for id, rest in run(
-        MESSAGES.select(MESSAGES.id, MESSAGES.rest).where(_may_name(MESSAGES.rest, names))
+        MESSAGES.select(MESSAGES.id, MESSAGES.rest).where(_may_name(MESSAGES.rest, whom))
     ):
         old = msgspec.json.decode(rest, type=Row)
         texts = {k: scrub(v) for k, v in msgspec.structs.asdict(old).items() if isinstance(v, str)}
@@ -119,11 +117,11 @@ def _scrub_messages(database: Database, names: list[str], scrub: Callable[[str],
             run(ADDRESSES.delete().where(ADDRESSES.message == id, *is_gone))
 
 
-def _may_name(column: Any, names: list[str]) -> Any:
-    """A quick, loose test, for `_mentions` to confirm."""
+def _may_name(column: Any, whom: Whom) -> Any:
+    """A quick, loose test, for `Whom.mention` to confirm."""
     test = column.in_(())
-    for name in names:
-        local, _, domain = name.rpartition("@")
+    for parts in whom.spellings():
+        local, domain = map(ascii_end, parts)
         test |= column.contains(domain) & column.contains(local)
     return test
 
@@ -133,14 +131,12 @@ def _replace(database: Database, id: str, row: Row) -> None:
     database.run(MESSAGES.update(**values).where(MESSAGES.id == id))
 
 
-def _erase_preferences(
-    database: Database, whom: Whom, names: list[str], scrub: Callable[[str], str]
-) -> None:
+def _erase_preferences(database: Database, whom: Whom, scrub: Callable[[str], str]) -> None:
     run = database.run
     for owner in _their_owners(database, whom):
         run(PREFERENCES.delete().where(PREFERENCES.owner == owner))
         run(ENTRIES.delete().where(ENTRIES.owner == owner))
-    for (pattern,) in run(ENTRIES.select(ENTRIES.pattern).where(_may_name(ENTRIES.pattern, names))):
+    for (pattern,) in run(ENTRIES.select(ENTRIES.pattern).where(_may_name(ENTRIES.pattern, whom))):
         if scrub(pattern) != pattern:
             run(ENTRIES.delete().where(ENTRIES.pattern == pattern))
     run(CHANGES.delete().where(_is_theirs(whom, CHANGES.owner, CHANGES.domain)))

@@ -27,10 +27,8 @@ class Scope:
 
     @classmethod
     def of_user(cls, people: People, user: str) -> "Scope":
-        """An uploaded message can claim any alias, so only those in the user's domain count."""
-        mailbox, domains = people.mailbox(user), {"", *people.domains(user)}
-        others = (each for each in people.addresses(user) - {mailbox} if domain_of(each) in domains)
-        return cls(mailbox, None, mailbox, tuple(sorted(others)))
+        mailbox = people.mailbox(user)
+        return cls(mailbox, None, mailbox, people.proven_aliases(user))
 
     @property
     def is_site(self) -> bool:
@@ -39,7 +37,7 @@ class Scope:
     def covers(self, name: str, is_outgoing: bool = False) -> bool:
         """Whether this mailbox or `@domain` is the role's.
 
-        A user can lay claim to a stranger's address, so aliases never count for outgoing mail.
+        An alias may be a stranger's address that forwards here, so none counts for outgoing mail.
         """
         if self.user is not None:
             return name == self.user or (name in self.aliases and not is_outgoing)

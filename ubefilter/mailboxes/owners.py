@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from pathlib import Path
 
 from ubefilter.config.patterns import split_address
@@ -15,7 +16,7 @@ _SPOOLS = frozenset({"/", "var", "spool", "srv"})
 
 def user_name(text: str) -> str:
     """A login name or an address, in the one spelling under which it is stored."""
-    text = text.encode(errors="replace").decode().strip()
+    text = unicodedata.normalize("NFC", text.encode(errors="replace").decode().strip())
     return "@".join(split_address(text)) if "@" in text else text.lower()
 
 

@@ -47,7 +47,8 @@ def erase(config: Config, whom: Whom) -> str | None:
 def _is_in_a_report(versions: ModelVersions, whom: Whom) -> bool:
     """A report outlasts the store's memory of mail that was deleted."""
     mention = whom.mention()
-    paths = ["/".join(name.split("@")[::-1]) for name in whom.names] + [whom.domain or ""]
+    paths = [f"{domain}/{local}".rstrip("/") for local, domain in whom.spellings()]
+    paths += [name for name in whom.names if "@" not in name]
     reports = (versions.report_path(each) for each in versions.ids())
     texts = (each.read_text(errors="replace").lower() for each in reports if each.exists())
-    return any(mention.search(text) or any(f"/{p}/" in text for p in paths if p) for text in texts)
+    return any(mention.search(text) or any(f"/{p}/" in text for p in paths) for text in texts)

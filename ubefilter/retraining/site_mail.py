@@ -25,6 +25,7 @@ from ubefilter.senders.kinds import Standing
 from ubefilter.state.keyed_tables import SECRET_BYTES, SECRET_NAME, Secret, site_secret
 from ubefilter.state.people import People
 from ubefilter.state.seal import is_digest
+from ubefilter.state.sealed_ids import deliveries
 from ubefilter.state.store import contents, records, retention
 from ubefilter.state.store.addresses import read_people
 from ubefilter.state.store.database import Database
@@ -101,6 +102,7 @@ class RememberedMail:
             names,
             partial(received_facts, secret),
             partial(sent_keys, secret),
+            partial(deliveries, secret),
             keeps_spam,
             partial(is_digest, config.state_dir),
         )

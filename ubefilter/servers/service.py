@@ -22,6 +22,7 @@ from ubefilter.policy.verdict import Action, Verdict
 from ubefilter.servers.counters import Counters
 from ubefilter.servers.scorers import Scorers
 from ubefilter.servers.timed_process import Forker
+from ubefilter.state.sealed_ids import Sealer
 
 T = TypeVar("T")
 
@@ -49,6 +50,7 @@ class Service:
         self._scorers = Scorers(forker, after_fork, judge.may_block)
         self._recorder = Recorder(self.config, counters.add_history)
         self._guard = Guard(self.config, counters.add_uncounted)
+        self._sealer = Sealer(self.config.state_dir)
         self._counting = threading.Lock()
         self._large = threading.Semaphore(LARGE_AT_ONCE)
 
@@ -78,7 +80,9 @@ class Service:
         if mail.envelope.login:
             verdict = self._guard.admit(mail, verdict)
         facts = facts or header_facts(mail.raw)
-        id = new_id(time.time()) if self.config.history.days else None
+        id = None
+        if self.config.history.days:
+            id = self._sealer.sealed(new_id(time.time()), mail.envelope.recipients)
         edits = HeaderEdits(verdict, self.config.policy, id, mail.envelope.authenticated)
         if self.config.policy.shadow and verdict.is_spam:
             verdict = replace(

@@ -6,6 +6,7 @@ learns the rest from delivered mail, and publishes it in a file that the daemons
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -38,22 +39,26 @@ class Whom(Struct, frozen=True):
             return True
         return not self.names.isdisjoint((name, without_extension(name, self.delimiters)))
 
-    def mention(self) -> re.Pattern[str]:
-        """Their whole addresses in a text, also as a bounce address or a link holds them.
+    def spellings(self) -> list[tuple[str, str]]:
+        """The local part and domain of their addresses, also in Unicode. "" is any local part.
 
         A bare login is a word like any other, and so is left out.
         """
-        forms = []
-        if self.domain:
-            start = r"(?:(?<![\w.+=-])[\w.+=-]{1,320}(?:[@=]|%40)|(?<![\w.-]))"
-            forms.append(start + re.escape(self.domain))
-        marks = re.escape(self.delimiters)
+        addresses = [split_address(name) for name in sorted(self.names) if "@" in name]
+        own = [each for each in addresses if each[1] != self.domain]
+        own += [("", self.domain)] if self.domain else []
+        return [(local, x) for local, domain in own for x in sorted({domain, _in_unicode(domain)})]
+
+    def mention(self) -> re.Pattern[str]:
+        """Their whole addresses in a text, also as a bounce address or a link holds them."""
+        forms, marks = [], re.escape(self.delimiters)
         extension = rf"(?:[{marks}][^\s@=<>]{{0,64}})?" if marks else ""
-        for name in sorted(self.names):
-            if "@" in name and name.rpartition("@")[2] != self.domain:
-                local, _, domain = map(re.escape, name.rpartition("@"))
+        for local, domain in (map(re.escape, each) for each in self.spellings()):
+            if local:
                 forms.append(rf"(?<![\w.+-]){local}{extension}(?:@|%40){domain}")
                 forms.append(rf"(?<![\w.]){local}={domain}")
+            else:
+                forms.append(r"(?:(?<![\w.+=-])[\w.+=-]{1,320}(?:[@=]|%40)|(?<![\w.-]))" + domain)
         return re.compile(rf"(?:{'|'.join(forms) or '(?!)'})(?![\w-]|\.\w)", re.IGNORECASE)
 
 
@@ -64,8 +69,10 @@ class People(Struct, frozen=True):
     aliases: dict[str, tuple[str, ...]] = {}
     """The mailboxes that each other address now leads to."""
     shared: tuple[str, ...] = ()
-    """The aliases that have led to several mailboxes, or out of a domain that has its own."""
+    """The aliases that have led to several mailboxes, or unproven into another domain."""
     delimiters: str = "+"
+    unproven: tuple[str, ...] = ()
+    """The aliases that only a header names, which a user may have uploaded."""
 
     def mailbox(self, user: str) -> str:
         """The one name of whoever has this login or address. An unknown user keeps the name."""
@@ -82,15 +89,15 @@ class People(Struct, frozen=True):
         return self.aliases.get(name) or self.aliases.get(base) or (base,)
 
     def addresses(self, user: str, shared: bool = False) -> frozenset[str]:
-        """The user's names and aliases.
-
-        A user can upload mail that claims any alias. So ask for the `shared` ones only on an
-        admin's behalf, and never to decide what a user may see.
-        """
+        """The user's names and aliases. What a user may see goes by `proven_aliases`."""
         mailbox, barred = self.mailbox(user), set(() if shared else self.shared)
         names = (name for name, each in self.names.items() if each == mailbox)
         aliases = (alias for alias, each in self.aliases.items() if mailbox in each)
         return frozenset([mailbox, *names, *aliases]) - barred
+
+    def proven_aliases(self, user: str) -> tuple[str, ...]:
+        """The user's other names, without any alias that an upload could have claimed."""
+        return tuple(sorted(self.addresses(user) - {self.mailbox(user), *self.unproven}))
 
     def domains(self, user: str) -> frozenset[str]:
         """That of the user's address. A system account has those in which its login gets mail."""
@@ -117,10 +124,12 @@ class People(Struct, frozen=True):
         """Whom an admin means: `@domain` for one of the site's domains, and an alias's mailbox."""
         if user in self.names:
             return user
-        if user.startswith("*@") or any(each.endswith(f"@{user}") for each in self.names):
-            return "@" + user.removeprefix("*@")
-        reached = self.aliases.get(user, ())
-        return reached[0] if len(reached) == 1 and user not in self.shared else user
+        domain = user_name("@" + user.removeprefix("*@"))
+        is_ours = "@" not in user and any(each.endswith(domain) for each in self.names)
+        if is_ours or user.startswith("*@"):
+            return domain
+        reached = self.reached_by(user)
+        return reached[0] if len(reached) == 1 and reached[0] in self.mailboxes else user
 
     def _aliases_within(self, people: set[str]) -> Iterator[str]:
         shared = set(self.shared)
@@ -133,6 +142,17 @@ def without_extension(name: str, delimiters: str) -> str:
     for delimiter in delimiters:
         local = local.partition(delimiter)[0] or local
     return local + at + domain
+
+
+def ascii_end(text: str) -> str:
+    """What a quick search can look for, though it knows letter case in ASCII alone."""
+    return re.split(r"[^!-~]", text)[-1]
+
+
+def _in_unicode(domain: str) -> str:
+    with suppress(UnicodeError):
+        return re.sub(r"xn--([^.]+)", lambda label: label[1].encode().decode("punycode"), domain)
+    return domain
 
 
 def _checked_pattern(pattern: str) -> str:

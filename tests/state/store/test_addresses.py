@@ -2,20 +2,32 @@ import os
 import pwd
 import time
 
+import msgspec
 import pytest
 
 from harness import faults
 from harness.mailboxes import maildir, note, put
+from harness.store import DAY, START
+from ubefilter.history.rows import new_id
 from ubefilter.state.people import LivePeople
+from ubefilter.state.sealed_ids import Sealer
 from ubefilter.state.store.change import Change, Label
 from ubefilter.state.store.drop import hand_in
+from ubefilter.state.store.speakers import MailAccounts, user_digest
 from ubefilter.state.store.store import open_corrections, record
 
 ALICE, BOB, OTHER_ALICE = "alice@example.org", "bob@example.org", "alice@example.net"
+TODAY = int(time.time() - START) // DAY
 
 
 def to(address, number=0):
     return f"X-Original-To: {address}\n".encode() + note(number)
+
+
+def sealed(spool, raw, *recipients):
+    """As a daemon passes it on."""
+    id = Sealer(spool.config.state_dir).sealed(new_id(time.time()), recipients)
+    return raw.replace(b"\n", f"\nX-Ubefilter-Id: {id}\n".encode(), 1)
 
 
 def people(spool):
@@ -52,6 +64,41 @@ def test_uploaded_mail_claims_no_mailbox_and_shows_nothing_of_another_customer(s
     assert people(spool).reached_by(BOB) == (BOB,)
 
 
+@pytest.mark.parametrize(
+    ("recipients", "is_proven"),
+    [
+        (["<Info+x@BÜCHER.example>"], True),
+        ([ALICE], False),
+        (["info+x@bücher.example", ALICE], False),
+    ],
+    ids=["sent to it", "the id of her own mail", "sent to both"],
+)
+def test_a_user_is_shown_only_an_alias_that_a_messages_id_proves(spool, recipients, is_proven):
+    spool.put(note(0), user="carl@bücher.example")
+    spool.put(sealed(spool, to("info+x@xn--bcher-kva.example", 1), *recipients))
+    spool.put(to("boss@example.org", 2))
+    assert people(spool).proven_aliases(ALICE)[1:] == ("info@xn--bcher-kva.example",) * is_proven
+
+
+def test_once_mail_is_sealed_an_upload_claims_nothing_and_proof_ends_earlier_claims(spool):
+    spool.put(to("info@example.org", 1))
+    assert people(spool).reached_by("info@example.org") == (ALICE,)
+    spool.put(sealed(spool, to("info@example.org", 2), "info@example.org"), user="bob", day=TODAY)
+    assert people(spool).aliases == {"info@example.org": (BOB,)}
+    spool.put(to("boss@example.org", 3), day=TODAY)
+    record(spool.config, Label.HAM, [to("sales@example.org", 4)], ALICE)
+    assert people(spool).aliases == {"info@example.org": (BOB,)}
+    assert people(spool).proven_aliases(BOB) == ("bob", "info@example.org")
+
+
+def test_once_mail_is_sealed_a_bare_login_cannot_upload_its_way_to_a_namesake(spool):
+    spool.put(sealed(spool, to(OTHER_ALICE), OTHER_ALICE), user=OTHER_ALICE, day=TODAY)
+    spool.records()
+    uploads = [to(OTHER_ALICE, 1), f"To: {OTHER_ALICE}\n".encode() + note(2)]
+    record(spool.config, Label.HAM, [*uploads, sealed(spool, to(ALICE, 3), ALICE)], "alice")
+    assert speakers(spool) == ["alice", "alice", ALICE]
+
+
 def test_a_system_account_is_one_person_with_the_address_of_its_login(spool):
     maildir(spool.folder / "home/carl/Maildir", [to("carl@example.org")])
     spool.configure(ham="home/*/Maildir")
@@ -79,7 +126,10 @@ def test_a_bare_login_means_the_one_mailbox_that_got_the_message(spool):
         ("a member", "nobody", "nobody"),
         ("alice's owner", ALICE, ALICE),
         ("alice's owner", BOB, None),
-        ("alice's owner", "unknown@example.org", "unknown@example.org"),
+        ("alice's owner", "unknown@example.org", None),
+        ("alice's owner", "unknown", None),
+        ("carl's", "Carl@example.net", "carl@example.net"),
+        ("carl's", "unknown@example.net", None),
         ("Dovecot's", BOB, BOB),
     ],
 )
@@ -88,10 +138,11 @@ def test_only_the_mail_server_and_the_admin_speak_in_anothers_name(
     spool, account, user, speaker, by_socket
 ):
     member = pwd.getpwnam("nobody")
-    uid = {"a member": member.pw_uid, "alice's owner": 61002, "Dovecot's": 61003}[account]
+    uids = {"a member": member.pw_uid, "alice's owner": 61002, "Dovecot's": 61003, "carl's": 61004}
+    uid, accounts = uids[account], MailAccounts((61003,), {user_digest("carl@example.net"): 61004})
     os.chown(spool.box("alice"), 61002, -1)
     spool.records()
-    put(spool.config.state_dir / "mail-accounts.json", b"[61003]")
+    put(spool.config.state_dir / "mail-accounts.json", msgspec.json.encode(accounts))
     (folder := spool.config.state_dir / "incoming").mkdir()
     os.chown(folder, -1, member.pw_gid)
     hand_in(folder, Change(Label.SPAM, note(1), time.time(), user))

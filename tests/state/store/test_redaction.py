@@ -28,3 +28,10 @@ def test_an_address_goes_in_any_encoding_and_the_rest_stays(encoding, line_end, 
     assert "alpha" not in after.get_content()
     assert after.get_content().count(" erased@erased.invalid won") == 18
     assert redacted(written("anna@beta.example")) == written("anna@beta.example")
+
+
+@pytest.mark.parametrize("whom", ["zoë@xn--bcher-kva.example", "bücher.example"])
+@pytest.mark.parametrize("address", ["Zoë+x@BÜCHER.example", "zoë@xn--bcher-kva.example"])
+def test_an_international_address_goes_in_either_spelling(whom, address):
+    redacted = Redactor(People().whom(whom)).redacted
+    assert redacted(f"Cc: {address}\n\nHello".encode()) == b"Cc: erased@erased.invalid\n\nHello"

@@ -2,9 +2,10 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from typing import NamedTuple
 
 from ubefilter.state.people import People, without_extension
+from ubefilter.state.sealed_ids import Deliveries
 from ubefilter.state.store.database import Database
 
 MAX_ADDRESSES = 1000
@@ -18,34 +19,52 @@ OWNERS = (
 """A folder that holds only other folders, such as a domain's, is nobody's mailbox."""
 
 
+def believed(database: Database, deliveries: Deliveries) -> Deliveries:
+    """Where our daemons seal the mail, a header's word alone may as well be a user's upload."""
+    proven = {address: True for address, is_proven in deliveries.items() if is_proven}
+    query = "SELECT 1 FROM deliveries WHERE is_proven AND latest > ? LIMIT 1"
+    is_sealed = proven or database.number(query, time.time() - CURRENT_SECONDS)
+    return proven if is_sealed else deliveries
+
+
 def note_deliveries(
-    database: Database, mailbox: str, addresses: Iterable[str], when: float | None
+    database: Database, mailbox: str, deliveries: Deliveries, when: float | None
 ) -> None:
     """Within a transaction."""
-    latest = min(when or time.time(), time.time())
-    database.run_each(
-        "INSERT INTO deliveries VALUES (?1, ?2, ?3)"
-        " ON CONFLICT (mailbox, address) DO UPDATE SET latest = ?3 WHERE latest < ?3",
-        [(mailbox, each, latest) for each in addresses if mailbox and mailbox[0] != "@"],
-    )
+    if mailbox and not mailbox.startswith("@"):
+        latest = min(when or time.time(), time.time())
+        database.run_each(
+            """INSERT INTO deliveries VALUES (?1, ?2, ?3, ?4)
+            ON CONFLICT (mailbox, address, is_proven)
+            DO UPDATE SET latest = ?4 WHERE latest < ?4""",
+            [(mailbox, *each, latest) for each in believed(database, deliveries).items()],
+        )
+
+
+class _Delivery(NamedTuple):
+    mailbox: str
+    address: str
+    is_proven: bool
+    latest: float
 
 
 def read_people(database: Database, delimiters: str) -> People:
-    deliveries = [
-        (mailbox, without_extension(address, delimiters), latest)
-        for mailbox, address, latest in database.rows(
-            tuple[str, str, float],
-            """SELECT mailbox, address, latest FROM (
-                SELECT *, row_number() OVER (PARTITION BY mailbox ORDER BY latest DESC) AS rank
-                FROM deliveries
-            ) WHERE rank <= ? ORDER BY mailbox, address""",
-            MAX_ADDRESSES,
-        )
-    ]
+    rows = database.rows(
+        _Delivery,
+        """SELECT mailbox, address, is_proven, latest FROM (
+            SELECT *, row_number() OVER (PARTITION BY mailbox ORDER BY latest DESC) AS rank
+            FROM deliveries
+        ) WHERE rank <= ? ORDER BY mailbox, address""",
+        MAX_ADDRESSES,
+    )
+    rows = [each._replace(address=without_extension(each.address, delimiters)) for each in rows]
+    proven = {each.address for each in rows if each.is_proven}
+    pairs = {each[:2] for each in rows if each.is_proven}
+    # Proof that an address leads to one mailbox ends every other's claim to it.
+    deliveries = [each for each in rows if each.address not in proven or each[:2] in pairs]
     names = _names(database, deliveries)
-    mailboxes = sorted(set(names.values()))
     reached: defaultdict[str, dict[str, float]] = defaultdict(dict)
-    for name, address, latest in deliveries:
+    for name, address, _, latest in deliveries:
         # An address that has a mailbox is never another's alias, whatever her mail says.
         if address not in names and (mailbox := names.get(name)):
             reached[address][mailbox] = max(latest, reached[address].get(mailbox, 0))
@@ -56,19 +75,20 @@ def read_people(database: Database, delimiters: str) -> People:
     for alias, times in reached.items():
         since = max(times.values()) - CURRENT_SECONDS
         aliases[alias] = tuple(mailbox for mailbox, latest in times.items() if latest >= since)
-        residents = homes.get(alias.partition("@")[2])
+        residents = None if alias in proven else homes.get(alias.partition("@")[2])
         if len(times) > 1 or (residents and residents.isdisjoint(times)):
             shared.append(alias)
-    return People(tuple(mailboxes), names, aliases, tuple(shared), delimiters)
+    mailboxes, unproven = sorted(set(names.values())), sorted(aliases.keys() - proven)
+    return People(tuple(mailboxes), names, aliases, tuple(shared), delimiters, tuple(unproven))
 
 
-def _names(database: Database, deliveries: list[tuple[str, str, float]]) -> dict[str, str]:
+def _names(database: Database, deliveries: list[_Delivery]) -> dict[str, str]:
     owners = database.column(str, f"{OWNERS} ORDER BY 1")
     query = "SELECT user FROM corrections WHERE user != '' UNION SELECT mailbox FROM deliveries"
     others = [each for each in database.column(str, query) if not each.startswith("@")]
     names = {each: each for each in owners}
     namesakes: defaultdict[str, set[str]] = defaultdict(set)
-    for login, address, _ in deliveries:
+    for login, address, *_ in deliveries:
         if address.partition("@")[0] == login:
             namesakes[login].add(address)
     # A system account gets its mail under its login, in one domain or several.

@@ -111,11 +111,11 @@ class Intake:
                 *(found.name, found.place, found.stamp, reading.identity, reading.skipped),
                 *(reading.facts, reading.sent_keys, reading.is_seen, reading.judged, found.folder),
             )
-            if is_stored and reading.addresses:
+            if is_stored and reading.deliveries:
                 [owner] = database.column(
                     str, "SELECT owner FROM folders WHERE id = ?", found.folder
                 )
-                note_deliveries(database, owner, reading.addresses, reading.arrived)
+                note_deliveries(database, owner, reading.deliveries, reading.arrived)
             if is_stored and reading.packed:
                 database.run(
                     "INSERT OR IGNORE INTO texts VALUES (?, ?, ?, ?)",

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import msgspec
 
 from ubefilter.mailboxes.arrival import MAX_FIELDS
-from ubefilter.mailboxes.delivery import delivered_to
 from ubefilter.mailboxes.facts import Facts
 from ubefilter.mailboxes.folders import is_seen
 from ubefilter.mailboxes.identity import identity
@@ -18,6 +17,7 @@ from ubefilter.mailboxes.roles import FolderNames, Role
 from ubefilter.mailboxes.storage import StoredMessage, read_file
 from ubefilter.mailboxes.tally import Tally
 from ubefilter.message.headers import split_message
+from ubefilter.state.sealed_ids import Deliveries
 from ubefilter.state.store.labelling import Kind
 
 MAX_KEPT_BYTES = 1024 * 1024
@@ -65,7 +65,7 @@ class Reading(NamedTuple):
     packed: bytes | None = None
     is_seen: bool | None = None
     judged: float | None = None
-    addresses: tuple[str, ...] = ()
+    deliveries: Deliveries | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +75,7 @@ class Reader:
     names: FolderNames
     facts: Callable[[StoredMessage], Facts]
     sent_keys: Callable[[bytes], bytes]
+    deliveries: Callable[[bytes], Deliveries]
     keeps_spam: bool
     is_digest: Callable[[bytes], bool]
 
@@ -94,8 +95,9 @@ class Reader:
         for message in labelled(stored, is_spam, self.names, tally):
             facts = self.facts(message)
             is_kept = is_spam and self.keeps_spam
-            fields = split_message(message.raw, MAX_FIELDS)[0]
-            is_read = is_marked_read(fields, message.labels) if message.postmark else None
+            is_read = None
+            if message.postmark:
+                is_read = is_marked_read(split_message(message.raw, MAX_FIELDS)[0], message.labels)
             return Reading(
                 identity=identity(message.raw),
                 facts=msgspec.msgpack.encode(facts),
@@ -103,7 +105,7 @@ class Reader:
                 packed=pack(message.raw) if is_kept else None,
                 is_seen=is_seen(message.source) if is_read is None else is_read,
                 judged=None if facts.was_flagged is None else facts.arrived,
-                addresses=tuple(delivered_to(fields)),
+                deliveries=self.deliveries(message.raw),
             )
         return Reading(skipped=next(iter(tally.counts), "skipped, not mail"))
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from ubefilter.message.headers import header_end
-from ubefilter.state.people import Whom
+from ubefilter.state.people import Whom, ascii_end
 
 _ERASED = "erased@erased.invalid"
 _NAMED_ERASED = re.compile(
@@ -40,8 +40,7 @@ _BODIES: dict[bytes, _Encoding] = {
 class Redactor:
     def __init__(self, whom: Whom) -> None:
         self._mention = whom.mention()
-        domains = {name.rpartition("@")[2] for name in whom.names if "@" in name} | {whom.domain}
-        self._clues = [domain.encode() for domain in domains if domain]
+        self._clues = {ascii_end(domain).encode() for _, domain in whom.spellings()}
 
     def redacted(self, raw: bytes) -> bytes:
         """All that does not name them stays as it is, byte for byte."""

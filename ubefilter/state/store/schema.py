@@ -4,14 +4,12 @@ import os
 import sqlite3
 
 from ubefilter.errors import UbefilterError
-from ubefilter.mailboxes.arrival import MAX_FIELDS
-from ubefilter.mailboxes.delivery import delivered_to
 from ubefilter.mailboxes.folders import is_seen
 from ubefilter.mailboxes.identity import identity
 from ubefilter.mailboxes.storage import read_file
 from ubefilter.mailboxes.tally import Tally
 from ubefilter.message.forwarded import reported_original
-from ubefilter.message.headers import split_message
+from ubefilter.state.sealed_ids import deliveries
 from ubefilter.state.store.addresses import note_deliveries
 from ubefilter.state.store.database import Database
 from ubefilter.state.store.labelling import decode_facts, update_labels
@@ -122,13 +120,15 @@ _SINCE_FORMAT_3 = """
         first_read REAL
     );
 
-    -- The addresses whose mail has reached a mailbox.
+    -- The addresses whose mail has reached a mailbox, and whether a message's id has proven that.
     CREATE TABLE deliveries (
         mailbox TEXT NOT NULL,
         address TEXT NOT NULL,
+        is_proven INTEGER NOT NULL,
         latest REAL NOT NULL,
-        PRIMARY KEY (mailbox, address)
+        PRIMARY KEY (mailbox, address, is_proven)
     );
+    CREATE INDEX deliveries_proven ON deliveries (latest) WHERE is_proven;
 
     CREATE TABLE own_moves (
         identity BLOB NOT NULL,
@@ -228,14 +228,11 @@ def _from_format_2(database: Database) -> None:
             database.run(statement, is_seen(file), judged, row)
             if owner and number < _REREAD and place.startswith(b"/"):
                 for message in read_file(file, True, Tally()):
-                    _note_deliveries(database, owner, message.raw, facts.arrived)
+                    note_deliveries(database, owner, deliveries(None, message.raw), facts.arrived)
     for sequence in database.column(int, "SELECT sequence FROM corrections WHERE user != ''"):
         query = "SELECT user, raw, learned FROM corrections WHERE sequence = ?"
-        _note_deliveries(database, *database.rows(tuple[str, bytes, float], query, sequence)[0])
+        [(user, raw, learned)] = database.rows(tuple[str, bytes, float], query, sequence)
+        note_deliveries(database, user, deliveries(None, raw), learned)
     # The daemons' tables are made anew, by today's rules.
     database.run("UPDATE corrections SET personal_keys = NULL")
     database.run("DELETE FROM counters WHERE name IN ('personal', 'published')")
-
-
-def _note_deliveries(database: Database, mailbox: str, raw: bytes, when: float | None) -> None:
-    note_deliveries(database, mailbox, delivered_to(split_message(raw, MAX_FIELDS)[0]), when)

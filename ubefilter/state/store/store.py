@@ -14,12 +14,10 @@ from ubefilter.batches import in_batches
 from ubefilter.config.corrections import CorrectionsSettings
 from ubefilter.config.site import Config
 from ubefilter.errors import UbefilterError
-from ubefilter.mailboxes.arrival import MAX_FIELDS, arrival
-from ubefilter.mailboxes.delivery import delivered_to
+from ubefilter.mailboxes.arrival import arrival
 from ubefilter.mailboxes.identity import identity
 from ubefilter.mailboxes.storage import StoredMessage
 from ubefilter.message.forwarded import reported_original
-from ubefilter.message.headers import split_message
 from ubefilter.state.directory import make_state_dir
 from ubefilter.state.seal import is_digest
 from ubefilter.state.store.addresses import note_deliveries
@@ -29,7 +27,7 @@ from ubefilter.state.store.drop import BATCH_BYTES, DROP_FOLDER, drain, hand_in,
 from ubefilter.state.store.labelling import note_retraction, update_labels
 from ubefilter.state.store.schema import bring_up_to_date, check_corrections
 from ubefilter.state.store.shares import by_share
-from ubefilter.state.store.speakers import Speakers, is_member, login_of, speaks_for_all
+from ubefilter.state.store.speakers import Speakers, is_member, is_trusted, login_of
 
 REVISION = "corrections"
 """The counter that grows whenever a correction is made or removed."""
@@ -144,11 +142,7 @@ def record(
         )
     uid = os.geteuid()
     is_own = user.partition("@")[0] == login_of(uid) or not user
-    if (
-        not is_own
-        and is_member(uid, config.state_dir)
-        and not speaks_for_all(uid, config.state_dir)
-    ):
+    if not is_own and is_member(uid, folder) and not is_trusted(uid, user, config.state_dir):
         raise UbefilterError(
             f"only the admin and the mail server may label mail in the name of {user}.\n"
             "Leave out --user to speak for yourself."
@@ -196,7 +190,7 @@ def _commit(database: Database, changes: list[Change], config: Config) -> Counte
         outcomes = Counter(
             Outcome.DIGEST
             if is_digest(config.state_dir, each.raw)
-            else _apply(database, each, speakers.of(each))
+            else _apply(database, each, speakers)
             for each in changes
         )
         database.put(REVISION, database.get(REVISION) + 1)
@@ -204,9 +198,13 @@ def _commit(database: Database, changes: list[Change], config: Config) -> Counte
     return +outcomes
 
 
-def _apply(database: Database, change: Change, user: str | None) -> Outcome:
-    if user is None:
-        print(f"warning: uid {change.uid} may not label mail for {change.user!a}", file=sys.stderr)
+def _apply(database: Database, change: Change, speakers: Speakers) -> Outcome:
+    if (user := speakers.of(change)) is None:
+        print(
+            f"warning: uid {change.uid} may not label mail for {change.user!a}. If Dovecot keeps "
+            "that user's mail under this account, run `ubefilter dovecot`.",
+            file=sys.stderr,
+        )
         return Outcome.REFUSED
     key = identity(raw := reported_original(change.raw))
     if change.label is Label.WITHDRAW:
@@ -237,8 +235,8 @@ def _apply(database: Database, change: Change, user: str | None) -> Outcome:
         " VALUES (?, ?, ?, ?, ?, ?)",
         *(key, user, is_spam, change.when, len(raw), raw),
     )
-    addresses = delivered_to(split_message(change.raw, MAX_FIELDS)[0])
-    note_deliveries(database, user, addresses, arrival(StoredMessage("", change.raw)))
+    when = arrival(StoredMessage("", change.raw))
+    note_deliveries(database, user, speakers.deliveries(change.raw), when)
     update_labels(database, [key])
     if not old:
         return Outcome.NEW
