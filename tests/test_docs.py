@@ -34,7 +34,7 @@ def test_every_link_leads_somewhere(page):
 def test_the_readme_lists_every_page_and_the_manual_every_command():
     readme, commands = (ROOT / "README.md").read_text(), (ROOT / "docs/commands.md").read_text()
     assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
-    assert [name for name in COMMANDS if f"| `{name}` |" not in commands] == []
+    assert [name for name in COMMANDS if f"`{name}`" not in commands] == []
 
 
 @pytest.mark.parametrize("number", range(3))

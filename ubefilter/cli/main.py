@@ -12,7 +12,7 @@ from keyword import iskeyword
 from pathlib import Path
 from typing import NoReturn
 
-from ubefilter.errors import UbefilterError
+from ubefilter.errors import UbefilterError, is_forbidden
 
 # Each is a module of this package with `add_arguments(parser)` and `run(args) -> int`.
 # Only the one that is called gets imported, which keeps `check` quick to start.
@@ -32,7 +32,7 @@ COMMANDS = {
     "console": "serve the web pages for admins and users",
     "sign-in": "print a link that signs someone in to the console",
     "digest": "mail each user who wants it a list of what went to Junk",
-    "learn": "record messages as spam or ham for the next retraining",
+    "learn": "record messages as spam or good mail for the next retraining",
     "corrections": "list or erase what is held from each user",
     "retrain": "train on the configured mail, and promote the model unless it is worse",
     "models": "list, show, activate, roll back and prune stored models",
@@ -41,6 +41,7 @@ COMMANDS = {
     "compare": "compare shadow verdicts with the old filter's, from the mailboxes",
     "dovecot": "write the settings and Sieve scripts for this machine's Dovecot",
     "doctor": "check the installation and say how to fix it",
+    "backup": "write the configuration and all learnt data to a tar file",
     "reproduce": "run a paper's experiment on its corpus",
     "demo": "see the filter work, with no mail server and no corpus",
 }
@@ -110,7 +111,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except (UbefilterError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        text = str(error)
+        if isinstance(error, OSError) and error.filename and not error.filename2:
+            text = f"cannot use {error.filename}: {error.strerror}."
+        if is_forbidden(error) and os.geteuid() and "\n" not in text:
+            text += "\nOn a server, run this with sudo."
+        print(f"error: {text}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
