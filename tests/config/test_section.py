@@ -63,6 +63,7 @@ def test_line_ends_blanks_and_a_byte_order_mark_make_no_difference(load, text):
         ("[policy]\nsubject_tag = “SPAM”", "Retype its left double quotation mark in ASCII."),
         ("```toml\n[costs]\n```", "The line is '```toml'."),
         ("[costs]\nspam_rate = 0,45", "The line is 'spam_rate = 0,45'."),
+        ("[costs]\n[policy]\n[costs]\ncost_ratio = 5", "Move these keys under the first [costs]."),
         ("[costs]\ncost_ratio =", "is not valid TOML"),
         (f"[daemon]\nworkers = {'9' * 5000}", "is not valid TOML"),
         ("a = " + "[" * 5000, "is not valid TOML"),

@@ -36,6 +36,8 @@ def line_at_fault(text: str, problem: str) -> str:
     # With an equals sign, it is TOML, and the key may be ours.
     if (word := re.match(r"\s*([\w-]+)\s++(?!=)", line)) and (hint := _spamassassin_hint(word[1])):
         return f"{shown}{hint}"
+    if problem.startswith("Cannot declare") and (header := re.match(r"\s*(\[[\w.]+\])", line)):
+        return f"\n{header[1]} may stand only once. Move these keys under the first {header[1]}."
     if problem.startswith("Unescaped '\\'"):
         return f"{shown} Put text with backslashes in 'single quotes'."
     # Text pasted from a web page or a word processor brings these, and they look like ASCII.
