@@ -89,5 +89,5 @@ def test_a_move_to_junk_changes_the_next_verdict_with_no_restart_and_models_roll
             assert filed(number + 10, first) == "Junk"
 
         doctor = host.run("ubefilter", "doctor").stdout
-        assert "the store is sound, and holds 1." in doctor
+        assert "the store is sound. Corrections in it: 1." in doctor
         assert log().count(" ready on ") == 1

@@ -87,7 +87,7 @@ def test_a_file_that_the_service_does_not_own_is_found(site, store):
 
 def test_a_sound_store_is_counted(site, store):
     (finding,) = site.findings("corrections")
-    assert (finding.level, finding.text) == ("ok", "the store is sound, and holds 30.")
+    assert (finding.level, finding.text) == ("ok", "the store is sound. Corrections in it: 30.")
 
 
 def test_a_store_that_others_can_read_fails(site, store):

@@ -29,7 +29,7 @@ def found(config, monkeypatch=None, hours_later=0):
 
 def test_a_failed_full_run_shows_until_another_succeeds(config):
     assert found(config).startswith("ok")
-    note_run(config, "full", ERROR, "no space.", True)
+    note_run(config, "full", ERROR, "no space.\nMake room.", True)
     note_run(config, "quick", "unchanged", "", False)
     assert found(config) == "failed: retraining is failing: no space."
     note_run(config, "full", "no-worse", "", False)

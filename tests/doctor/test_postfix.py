@@ -7,6 +7,8 @@ import pytest
 
 from harness.packages import CHECKOUT
 from harness.private_server import CACHE, free_port
+from ubefilter.doctor.postconf import read_services
+from ubefilter.doctor.postfix import check_delivery
 
 SNIPPET = (CHECKOUT / "deploy/postfix/main.cf").read_text()
 PLAIN = "smtpd_milters = unix:ubefilter/milter.sock"
@@ -128,3 +130,28 @@ def test_a_proxy_behind_the_queue_must_refuse_nothing(site, postfix, main, tag_o
     master = f"{JAILED}\nscan unix - - n - - smtp\nlmtp unix - - n - - lmtp"
     postfix(main.replace("PORT", str(port)), master)
     assert site.levels("postfix") == levels
+
+
+def test_a_stopped_milter_that_postfix_still_names_fails_beside_another_daemon(site, postfix):
+    site.configure(f'[rspamd]\nlisten = "inet:127.0.0.1:{free_port()}"')
+    postfix("")
+    assert site.levels("milter") == []
+    postfix(SNIPPET)
+    assert "nothing is listening" in site.problem("milter")
+
+
+@pytest.mark.parametrize(
+    ("main", "key"),
+    [
+        ("home_mailbox = Maildir/", "mailbox_transport"),
+        ("virtual_mailbox_domains = a.example", "virtual_transport"),
+        ("mailbox_command = /usr/lib/dovecot/dovecot-lda", None),
+        ("mailbox_transport = lmtp:unix:private/dovecot-lmtp", None),
+        ("virtual_mailbox_maps = static:ok\nvirtual_transport = lmtp:unix:private/lmtp", None),
+        ("transport_maps = static:lmtp:unix:private/lmtp", None),
+    ],
+)
+def test_delivery_that_bypasses_dovecot_is_warned_of_with_the_setting_to_change(postfix, main, key):
+    postfix(main)
+    remedies = [each.remedy.split()[1] for each in check_delivery(*read_services())]
+    assert remedies == ([key] if key else [])

@@ -3,6 +3,7 @@
 import os
 import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from ubefilter.config.address import UnixAddress, parse_address
@@ -18,13 +19,20 @@ from ubefilter.doctor.model import MODEL, check_model
 from ubefilter.doctor.outbound import OUTBOUND, check_outbound
 from ubefilter.doctor.policy import check_policy
 from ubefilter.doctor.postconf import read_services
-from ubefilter.doctor.postfix import POSTFIX, check_milter_use, check_proxy_use
+from ubefilter.doctor.postfix import (
+    POSTFIX,
+    check_delivery,
+    check_milter_use,
+    check_proxy_use,
+    uses_milter,
+)
 from ubefilter.doctor.proxy import PROXY, check_proxy
 from ubefilter.doctor.rspamd import RSPAMD, check_rspamd
 from ubefilter.doctor.senders import SENDERS, check_senders
 from ubefilter.doctor.spamd import SPAMD, check_spamd
 from ubefilter.doctor.state import CORRECTIONS, STATE, check_drop_folder, check_state, check_store
 from ubefilter.doctor.training import TRAINING, check_training
+from ubefilter.dovecot.programs import program
 from ubefilter.errors import UbefilterError
 from ubefilter.model.file import load_model
 from ubefilter.model.locate import model_path
@@ -104,7 +112,11 @@ def _has_milter(config: Config, has_another: bool) -> bool:
         return True
     address = parse_address(config.milter.listen)
     # A path alone is no sign: one is the default, and deploy/install sets another for Postfix.
-    return not isinstance(address, UnixAddress) or os.path.lexists(address.path)
+    if not isinstance(address, UnixAddress) or os.path.lexists(address.path):
+        return True
+    with suppress(UbefilterError, OSError):  # The check of Postfix reports that.
+        return any(uses_milter(each, address) for each in read_services() or [])
+    return False
 
 
 def _check_postfix(config: Config, has_milter: bool) -> Iterator[Finding]:
@@ -115,3 +127,6 @@ def _check_postfix(config: Config, has_milter: bool) -> Iterator[Finding]:
         yield from check_milter_use(services, parse_address(config.milter.listen))
     if config.proxy.forward is not None:
         yield from check_proxy_use(services, config)
+    if program("dovecot") and not config.policy.shadow:
+        for service in [each for each in services if each.takes_outside_mail][:1]:
+            yield from check_delivery(service)

@@ -1,7 +1,10 @@
 """The outcome of one check."""
 
+import os
 from dataclasses import dataclass
 from enum import StrEnum
+
+from ubefilter.errors import is_forbidden
 
 
 class Level(StrEnum):
@@ -39,7 +42,7 @@ class Check:
 
     def error(self, error: Exception, remedy: str) -> Finding:
         """A failure from an error, whose later lines, if it has any, are its own way out."""
-        if isinstance(error, PermissionError):
-            return self.failed(f"{error}.", "Run doctor as root.")
         text, _, own_remedy = str(error).partition("\n")
+        if is_forbidden(error) and os.geteuid():
+            return self.failed(text, "Run doctor as root.")
         return self.failed(text, own_remedy or remedy)

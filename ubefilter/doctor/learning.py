@@ -28,7 +28,7 @@ def check_learning(config: Config) -> Iterator[Finding]:
     yield from problems
     if run and not problems:
         yield LEARNING.ok(
-            f"the last run was {_span(time.time() - run.finished)} ago: {run.reason}."
+            f"retraining last ran {_span(time.time() - run.finished)} ago ({run.reason})."
         )
 
 
@@ -36,10 +36,9 @@ def _problems(config: Config, run: LastRun | None) -> Iterator[Finding]:
     now = time.time()
     if run and (problem := run.text if run.needs_admin else run.full_problem):
         flag = " --quick" if run.needs_admin and run.kind == "quick" else ""
-        yield LEARNING.failed(
-            f"retraining is failing: {problem}",
-            f"Fix that, and run `ubefilter retrain{flag}`.",
-        )
+        cause, *hints = problem.split("\n")
+        remedy = "\n".join([*hints, f"Fix that, and run `ubefilter retrain{flag}`."])
+        yield LEARNING.failed(f"retraining is failing: {cause}", remedy)
     elif _is_paused(config):
         yield LEARNING.warning(
             "learning from corrections is paused, since a model was rolled back.",

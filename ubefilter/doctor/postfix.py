@@ -10,8 +10,15 @@ from ubefilter.doctor.finding import Check, Finding
 from ubefilter.doctor.postconf import Service, milters
 
 POSTFIX = Check("postfix")
+DELIVERY = Check("delivery")
 
 _RELOAD = "Then run `postfix reload`."
+_LOCAL_DELIVERY = (
+    "mailbox_command",
+    "mailbox_command_maps",
+    "mailbox_transport",
+    "mailbox_transport_maps",
+)
 
 
 def check_milter_use(services: list[Service], address: Address) -> Iterator[Finding]:
@@ -19,7 +26,7 @@ def check_milter_use(services: list[Service], address: Address) -> Iterator[Find
     if not listeners:
         yield POSTFIX.skipped("it takes no mail over SMTP, so it has no use for a milter.")
         return
-    users = [each for each in listeners if _own_settings(each, address) is not None]
+    users = [each for each in listeners if uses_milter(each, address)]
     others = [each for each in listeners if each not in users]
     for service in [each for each in others if each.takes_outside_mail] if users else others[:1]:
         yield _not_used(service, address)
@@ -31,6 +38,10 @@ def check_milter_use(services: list[Service], address: Address) -> Iterator[Find
             "local mail is filtered too, and a rejection of it is a bounce.",
             f"Take ubefilter out of non_smtpd_milters. {_RELOAD}",
         )
+
+
+def uses_milter(service: Service, address: Address) -> bool:
+    return service.program == "smtpd" and _own_settings(service, address) is not None
 
 
 def _own_settings(
@@ -110,6 +121,21 @@ def _access_remedy(obstacle: Path, owner: Account) -> str:
         f'Under [daemon], remove socket_mode or set it to "0660" with socket_group = '
         f'"{owner.name}". Then restart the milter.'
     )
+
+
+def check_delivery(service: Service) -> Iterator[Finding]:
+    """For a site with Dovecot, which files only the spam that it delivers itself."""
+    settings = service.settings
+    if settings["virtual_mailbox_domains"]:
+        key, is_own = "virtual_transport", settings["virtual_transport"] == "virtual"
+    else:
+        key, is_own = "mailbox_transport", settings["local_transport"].startswith("local:")
+        is_own = is_own and not any(settings[each] for each in _LOCAL_DELIVERY)
+    if is_own and not settings["transport_maps"]:
+        yield DELIVERY.warning(
+            "Postfix writes mail into mailboxes itself, so Dovecot cannot file spam into Junk.",
+            f"Set {key} in main.cf to Dovecot's LMTP socket. {_RELOAD}",
+        )
 
 
 def check_proxy_use(services: list[Service], config: Config) -> Iterator[Finding]:

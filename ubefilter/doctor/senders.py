@@ -120,7 +120,10 @@ def _find_relays(config: Config, recipient: str | None, resolver: Resolver) -> I
         shown = ", ".join(
             f"{host} ({', '.join(each) or 'no address'})" for host, each in hosts.items()
         )
-        yield RELAYS.ok(f"the MX hosts of {domain} are relays for it: {shown or 'none'}.")
+        if not hosts:
+            yield RELAYS.ok(f"{domain} has no MX host.")
+            continue
+        yield RELAYS.ok(f"the MX hosts of {domain} count as relays: {shown}.")
         for address in (address for each in hosts.values() for address in each):
             if trusted.find(address) and not named.find(address):
                 yield RELAYS.warning(

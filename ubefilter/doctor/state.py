@@ -89,7 +89,7 @@ def _inspect_store(path: Path) -> Finding:
         if version:
             check_corrections(database)
         count = database.number("SELECT count(*) FROM corrections") if version else 0
-    return CORRECTIONS.ok(f"the store is sound, and holds {count:,}.")
+    return CORRECTIONS.ok(f"the store is sound. Corrections in it: {count:,}.")
 
 
 def _damaged(path: Path, cause: str) -> Finding:
