@@ -167,4 +167,5 @@ print_next_steps() {
     [ -z "$dovecot_steps" ] || printf '\n%s\n' "$dovecot_steps"
     printf '\nName your mailboxes under [training] in %s, then run:\n\n' "$config"
     printf '    %s\n' "systemctl start ubefilter-retrain" "ubefilter doctor"
+    printf '\nThe manual starts at %s.\n' "$docs/README.md"
 }

@@ -60,3 +60,10 @@ pip_install() {
     CFLAGS="${CFLAGS:--O2} -std=gnu17" "$environment/bin/python" -m pip install --quiet \
         --disable-pip-version-check "$@" >&2
 }
+
+# install_manual FOLDER: all in one folder, with the README as its index.
+install_manual() {
+    install -D -m 644 -t "$1" README.md CHANGELOG.md docs/*.md
+    install -D -m 644 -t "$1/images" docs/images/*
+    sed -i 's|](docs/|](|g; s|](\.\./CHANGELOG|](CHANGELOG|g' "$1"/*.md
+}

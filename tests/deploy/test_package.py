@@ -64,6 +64,7 @@ def test_it_holds_every_unit_and_each_file_that_its_scripts_and_units_name(built
     named = {re.search(r"file:///(.*)", unit.read_text())[1] for unit in units}
     for path in re.findall(r'"\$share/([^"]+)"', (root / "DEBIAN/postinst").read_text()):
         named.add(f"usr/share/ubefilter/{path}")
+    named |= {"usr/share/doc/ubefilter/README.md", "usr/share/doc/ubefilter/CHANGELOG.md"}
     named |= {f"usr/lib/{kind}.d/ubefilter.conf" for kind in ("sysusers", "tmpfiles")}
     assert [path for path in named if not (root / path).is_file()] == []
 
