@@ -112,7 +112,9 @@ def _cpu_seconds() -> float:
     return time.process_time() + children.ru_utime + children.ru_stime
 
 
-def _agreement(paths: Sequence[Path], imported: Sequence[Rule], folder: Path) -> None:
+def _agreement(
+    paths: Sequence[Path], imported: Sequence[Rule], reported: set[str], folder: Path
+) -> None:
     progress(f"Running SpamAssassin on {len(paths):,} messages")
     script = Path(spamassassin.__file__).with_name("spamassassin_rules.pl")
     answers = output(["perl", script, folder], "".join(f"{path}\n" for path in paths))
@@ -137,6 +139,11 @@ def _agreement(paths: Sequence[Path], imported: Sequence[Rule], folder: Path) ->
     )
     worst = ", ".join(f"{name[2:]} ({count})" for name, count in differing.most_common(10))
     remark(f"Most differences: {worst}.")
+    silent = sorted(name[2:] for name in differing.keys() - reported)
+    remark(
+        f"The importer says that {len(reported):,} rules may match differently. Of the "
+        f"{len(differing)} that do, it does not name {len(silent)}: {', '.join(silent) or 'none'}."
+    )
 
 
 def _kind(rule: Rule) -> str:
@@ -154,7 +161,9 @@ def _run(args: argparse.Namespace, folder: Path) -> None:
     imported: list[Rule] = []
     if args.stock.is_dir():
         local = _local_cf(args.stock, folder)
-        imported = [rule for _, rule in import_settings([local]).rules]
+        settings = import_settings([local])
+        imported = [rule for _, rule in settings.rules]
+        reported = {name for names in settings.notes.inexact.values() for name in names}
         written = {
             line.value.split()[0] for line in Reader(Notes()).read([local]) if line.key in KINDS
         }
@@ -164,7 +173,7 @@ def _run(args: argparse.Namespace, folder: Path) -> None:
     if not args.no_speed:
         _speed(mail, imported, folder)
     if imported:
-        _agreement([path for paths in mail.values() for path in paths], imported, folder)
+        _agreement([path for paths in mail.values() for path in paths], imported, reported, folder)
 
 
 def main() -> None:

@@ -37,6 +37,8 @@ score    LOCAL_BOTH 1 2 3 4
 """
 PARTS = "Content-Type: multipart/mixed; boundary=b\n\n--b\n\n"
 HTML = "Content-Type: text/html\n\n"
+QUOTED = "Content-Transfer-Encoding: quoted-printable\n\n"
+LONG = "some words\n" * 3000
 ABC = "body __A /a/\nbody __B /b/\nbody __C /c/\n"
 FILE = (
     "Content-Type: multipart/mixed; boundary=b\n\n--b\n"
@@ -195,6 +197,15 @@ def test_how_the_file_was_saved_makes_no_difference(imported, saved):
         (ABC + "meta __S __A+__B\nmeta __T __C && __S\nmeta R __T > 1", "\na b c", "\na c"),
         (ABC + "meta __S (__A+__B > 1)\nmeta R __S + __C == 2", "\na b c", "\na b"),
         (ABC + "meta __S __A - 2*__B\nmeta R __S == 1", "\nb", "\nc"),
+        (r"body R /^ money/", "\na\n\n  money", "\na\n\nmoney"),
+        ("body R /money/", HTML + "mo<b title='>'>ney", HTML + "a</table money</th>"),
+        ("body R /a b/", PARTS + "a\n--b\n\nb\n--b--\n", "Content-Type: text/csv\n\na b"),
+        ("body R /a$/", PARTS + "a\n--b\nContent-Type: x/y\n\n--b\n\nb", PARTS + "a\n--b\n\nb"),
+        pytest.param("body R /end/", f"\n{LONG}end", f"\n{LONG * 2}end", id="a long part"),
+        (r"rawbody R /a \n/", QUOTED + "a=20\nb", QUOTED + "a \nb"),
+        ("header R List-Id =~ /dev/", "List-Id: dev\n\n", "List-Id: =?utf-8?b?ZGV2?=\n\n"),
+        ("uri R m{^http://b.org/c}", HTML + "<base href=http://b.org><a href=c>", "\nb.org,c"),
+        ("uri R m{^http://b.org$}", "\n(see http://b.org)now", HTML + "<a href=/b.org>"),
         ("body R /^ba{2, 3}d/", "\nbaad", "\nbad"),
         ("blocklist_uri_host shop.com", "\nSee my.shop.com today", "\nSee myshop.com today"),
         ("body R /old/\nbody R /new/", "\nnew", "\nold"),
@@ -287,6 +298,14 @@ def test_a_block_that_overlaps_a_welcome_is_reported(tmp_path, welcomed, blocked
     changed = import_settings([tmp_path / "local.cf"]).notes.changed
     found = [(line.number, why[0].rpartition("now ")[2]) for line, why in changed.items()]
     assert found == ([(2, f"{said}.")] if said else [])
+
+
+def test_a_rule_that_may_match_differently_is_named_with_the_metas_that_use_it(tmp_path):
+    lines = "uri __U /a/", "meta __M __U", "meta R __M", "body PLAIN /[^a]\\$/", "body S /^Hi$/"
+    (tmp_path / "local.cf").write_text("\n".join(lines))
+    settings = import_settings([tmp_path / "local.cf"])
+    assert list(settings.notes.inexact.values()) == [["__U", "__M", "R"], ["S"]]
+    assert "__U, __M, R" in as_toml(settings)
 
 
 def test_trusted_networks_become_relays_and_never_pass_unscored(imported):

@@ -26,7 +26,7 @@ def judged(raw, *rules, cpu_seconds=4):
     return hits, message.budget.left_out.get(Stage.RULES)
 
 
-@pytest.mark.parametrize("field", ["body", "spamassassin:body"])
+@pytest.mark.parametrize("field", ["body", "spamassassin:rawbody"])
 def test_the_other_rules_still_apply_and_nothing_fires_for_want_of_the_skipped_one(field):
     hits, cause = judged(
         HOSTILE,
@@ -52,8 +52,8 @@ def test_a_costly_pattern_is_still_answered_on_a_long_ordinary_text(end, names):
 def test_an_imported_rule_is_searched_in_batches_without_a_new_process(monkeypatch):
     monkeypatch.delattr(os, "fork")
     raw = f"\n{'a word or two. ' * 20_000}a last word".encode()
-    found = Rule("LAST", "spamassassin:body", "a.{0,60}last", points=1)
-    absent = Rule("FIRST", "spamassassin:body", "last.{0,60}two", points=1)
+    found = Rule("LAST", "spamassassin:rawbody", "a.{0,60}last", points=1)
+    absent = Rule("FIRST", "spamassassin:rawbody", "last.{0,60}two", points=1)
     hits, cause = judged(raw, found, absent)
     assert (hits.names, cause) == (("LAST",), None)
 

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 
 from msgspec import Struct
 
@@ -37,6 +37,11 @@ class Text:
     @classmethod
     def of(cls, pieces: Sequence[bytes]) -> "Text":
         return cls(b"\n".join(pieces), pieces)
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """Where each piece lies in the whole."""
+        return list(accumulate((len(piece) + 1 for piece in self.pieces), initial=0))
 
     @cached_property
     def batches(self) -> "list[Text]":
@@ -84,7 +89,7 @@ class RuleBudget:
         for search in sorted(searches, key=lambda search: search.worst_seconds(search.text)):
             if not search.instructions or self.affords(search.worst_seconds(search.text)):
                 yield search.rule, search.is_in(search.text)
-            elif self.affords(search.worst_seconds(search.text.longest_batch)):
+            elif search.worst_seconds(search.text.longest_batch) <= (1 - SEARCH_SHARE) * self.left:
                 yield search.rule, self._in_batches(search)
             else:
                 unbounded.append(search)

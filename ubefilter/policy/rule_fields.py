@@ -16,7 +16,7 @@ MAX_FIELD_CHARS = 1_000_000
 MAX_ADDRESS_CHARS = 20_000
 MAX_COMPOSED_CHARS = 250_000
 
-_FIELD = re.compile(rb"^(%s)[ \t]*+:(%s)" % (ANY_NAME, REST_OF_FIELD), re.MULTILINE)
+FIELD = re.compile(rb"^(%s)[ \t]*+:(%s)" % (ANY_NAME, REST_OF_FIELD), re.MULTILINE)
 _LINE_BREAK = re.compile(r"[\r\n][\r\n\t ]*")
 # All before the bracket is the name, even with a comma or an address in it that lacks its quotes.
 _NAMED_AUTHOR = re.compile(r"([^<]*+)<([^<>]*+)>")
@@ -72,7 +72,7 @@ class Fields:
         if name == "attachment":
             return map(_one_line, self._message.file_names)
         if name == "headers":
-            fields = _FIELD.finditer(self._message.head)
+            fields = FIELD.finditer(self._message.head)
             if form:
                 return (field[0].decode(errors="replace") for field in fields)
             return (f"{field[1].decode()}: {self._value(field[2], form)}" for field in fields)

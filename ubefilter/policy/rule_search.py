@@ -1,6 +1,7 @@
 """Searching one field for the patterns of many rules."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -33,25 +34,39 @@ class Patterns:
         self._filter, options = re2.Filter(), pattern_options()
         options.never_nl = not is_running_text(field)
         sources = [rule.pattern(field) for rule in rules]
-        self._by_piece = sources if field.startswith(SPAMASSASSIN) else None
+        self._by_piece = sources if field.startswith(SPAMASSASSIN) else []
         for source in map(_anchored_at_lines, sources) if self._by_piece else sources:
             self._filter.Add(f"(?m){source}", options)
         self._filter.Compile()
         self._patterns = [self._filter.re(at) for at in range(len(rules))]
-        self._byte_seconds = STEP_SECONDS * sum(each.programsize for each in self._patterns)
+        self._sizes = [each.programsize for each in self._patterns]
+        self._for_pieces: dict[int, Any] = {}
 
     def searches(self, text: Text, budget: RuleBudget) -> Iterator[Search]:
         """For the patterns that may match. Where all of them fit the budget, RE2 tries them now."""
-        is_quick = budget.affords(len(text.whole) * self._byte_seconds)
-        for at in self._filter.Match(text.whole, potential=not is_quick) or ():
-            name, pattern = self._names[at], self._patterns[at]
+        found = self._filter.Match(text.whole, potential=True) or ()
+        steps = len(text.whole) * sum(self._sizes[at] for at in found)
+        if is_quick := budget.affords(steps * STEP_SECONDS):
+            found = found and (self._filter.Match(text.whole) or ())
+        for at in found:
+            name, pattern, size = self._names[at], self._patterns[at], self._sizes[at]
             if self._by_piece:
-                is_in = partial(_is_in_a_piece, pattern, self._by_piece[at])
-                yield Search(name, text, is_in, pattern.programsize)
+                yield Search(name, text, partial(self._is_in_a_piece, at), size)
             elif is_quick:
                 yield Search(name, text, lambda _: True, instructions=0)
             else:
-                yield Search(name, text, partial(_is_in, pattern), pattern.programsize)
+                yield Search(name, text, partial(_is_in, pattern), size)
+
+    def _is_in_a_piece(self, at: int, text: Text) -> bool:
+        if not (found := self._patterns[at].search(text.whole)):
+            return False
+        if at not in self._for_pieces:
+            import re2
+
+            self._for_pieces[at] = re2.compile(self._by_piece[at], pattern_options())
+        # No earlier piece can hold a match.
+        first = bisect(text.starts, found.start()) - 1
+        return any(map(self._for_pieces[at].search, text.pieces[first:]))
 
 
 def compile_patterns(field: str, rules: Sequence[Rule]) -> list[Patterns]:
@@ -75,11 +90,3 @@ def _anchored_at_lines(source: str) -> str:
 
 def _is_in(pattern: Any, text: Text) -> bool:
     return pattern.search(text.whole) is not None
-
-
-def _is_in_a_piece(at_lines: Any, source: str, text: Text) -> bool:
-    if not _is_in(at_lines, text):
-        return False
-    import re2
-
-    return any(map(re2.compile(source, pattern_options()).search, text.pieces))

@@ -6,56 +6,76 @@ A field is a list of pieces, each of which a pattern is tried on alone. They are
 import html
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cache, lru_cache
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
+from operator import not_
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import unquote, urljoin
 
 from ubefilter.lazy import cached_property
-from ubefilter.message.html_limits import UNSHOWN
+from ubefilter.message.charsets import decode
 from ubefilter.message.mime import Message
-from ubefilter.message.text_parts import Role
-from ubefilter.policy.rule_fields import MAX_FIELD_CHARS, Fields, composed
+from ubefilter.message.text_parts import UNOPENED, Role, TextPart, decode_transfer
+from ubefilter.policy.rule_fields import FIELD, MAX_FIELD_CHARS, Fields, composed
 
 MAX_PIECES = 10_000
-MAX_REFERENCES = 50_000
-"""Character references that are read in one part."""
+MAX_TAGS = 50_000
+"""Tags, and as many character references, that are read in one part."""
 MAX_LINK_CHARS = 8192
+# SpamAssassin's own limits, which decide what its rules see.
 LINE_BYTES = 2048
-"""SpamAssassin splits a longer paragraph."""
+HEADER_BYTES = 8192
+BODY_PART_CHARS = 50_000
+RAW_PART_BYTES = 500_000
 
 _JOINED = {
     "tocc": ("to", "cc"),
     "messageid": ("x-message-id", "resent-message-id", "x-original-message-id", "message-id"),
 }
-_TAG = r"</?(?:{})(?![a-z0-9:])[^<>]*+>"
-_TAGS_AS_SPACE = [
-    (re.compile(_TAG.format(names).encode(), re.IGNORECASE), space)
-    for names, space in (
-        ("br|div", b"\n"),
-        ("li|t[hd]|d[td]|embed|h[1-6]", b" "),
-        ("p|hr|blockquote|pre|listing|plaintext|xmp|title", b"\n\n"),
-    )
-]
-_OTHER_TAG = re.compile(rb"<[a-zA-Z/!?][^<>]*+>")
-_REFERENCE = re.compile(r"&#?\w{1,32};?", re.ASCII)
-_BLANK_LINE = re.compile(r"\n[^\S\n]*+\n\s*+")
-_SPACES = re.compile(r"\s++", re.ASCII)
-_SPACE_AT_BREAK = re.compile(r" \n ?|\n ")
-_LINK_IN_A_TAG = re.compile(
-    r"<(?:a|area|link|img|i?frame|embed|form|body|table|tr|td)(?=\s)[^<>]{0,2000}?"
-    r"""\s(?:href|src|action|background)\s*+=\s*+("[^"]*+|'[^']*+|[^\s>]++)""",
-    re.ASCII | re.IGNORECASE,
+_UNDECODED = re.compile(
+    r"received|(resent-)?(message-id|date)|mime-version|references|in-reply-to|list-.*"
 )
+_FOLD = re.compile(rb"\n[ \t]++")
+_MANY_BLANK_LINES = re.compile(b"\n" * 22 + b"+")
+_TRAILING_SPACE = re.compile(rb"(?<![ \t])[ \t]++\n")
+# Each kind ends at the end of the text too, so that no search fails late and starts again.
+_MARKUP = re.compile(
+    r"<!--.*?(?:--\s*+>|\Z)|<(?:script\b.*?(?:</script\s*+>|\Z)|style\b.*?(?:</style\s*+>|\Z))"
+    r"""|</?([a-z][^\s>/]*+)((?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+')?)*+)>?|<[!?/][^>]*+>?""",
+    re.ASCII | re.DOTALL | re.IGNORECASE,
+)
+_TAGS_AS_SPACE = {
+    **dict.fromkeys(["br", "div"], "\n"),
+    **dict.fromkeys("li th td dt dd embed h1 h2 h3 h4 h5 h6".split(), " "),
+    **dict.fromkeys("p hr blockquote pre listing plaintext xmp title".split(), "\n\n"),
+}
+_LINK_ATTRIBUTES = {
+    tag: re.compile(rf"""\s{name}\s*+=\s*+("[^"]*+|'[^']*+|\S++)""", re.IGNORECASE)
+    for name, tags in {
+        "href": "a area link base",
+        "src": "img frame iframe embed bgsound",
+        "action": "form",
+        "background": "body table tr td",
+    }.items()
+    for tag in tags.split()
+}
+_REFERENCE = re.compile(r"&#?\w{1,32};?", re.ASCII)
+_WHOLE_REFERENCE = re.compile(r"&#?\w{1,32};", re.ASCII)
+_BLANK_LINES = re.compile(r"\n(?:[^\S\n]*+\n)++")
+_SPACES = re.compile(r"[\t-\r]\s*+| \s++", re.ASCII)
 _IN_A_LINK = r"[^\s<>\"`{}\[\]|]"
 _LINK_IN_TEXT = re.compile(
-    rf"((?:https?://|ftp://|\bwww\.){_IN_A_LINK}++)"
-    r"|(?<![\w.@%+-])(?:mailto:)?([\w.%+-]{1,250}+@)?"
-    rf"([a-z0-9][\w-]*+(?:\.[\w-]++)++)((?::\d{{1,5}})?(?:/{_IN_A_LINK}*+)?)",
+    rf"\b((?:https?://|ftp://|(?:www\d?\d?|ftp)\.){_IN_A_LINK}++)"
+    r"|(?<![\w.@%+-])(?:mailto:)?([\w.%+=-]{1,250}+@)?"
+    rf"([a-z0-9][\w-]*+(?:\.[\w-]++)++)(\.?(?::\d{{1,5}})?(?:/{_IN_A_LINK}*+)?)({_IN_A_LINK})?",
     re.ASCII | re.IGNORECASE,
 )
 _AFTER_A_LINK = "-~!@#^&*()_+=:;'?,."
-_REDIRECTED = re.compile(r"https?:/[^&#]++", re.IGNORECASE)
+_NO_LINK = re.compile(r".?$|[#?&]|/(?!/)")
+_MAILBOX = re.compile(r"mailto:|[^:]*@", re.IGNORECASE)
+_SCHEME = re.compile(r"(https?:)/{0,2}|[\w-]+:", re.IGNORECASE)
+_REDIRECTED = re.compile(r"https?:[^&#.]{0,300}+\.[^&#]*+", re.IGNORECASE)
 _unescape = lru_cache(1024)(html.unescape)
 
 
@@ -76,8 +96,8 @@ class SpamAssassinFields:
         if name == "body":
             return (line for each in self._paragraphs for line in _short_lines(_encoded(each)))
         if name == "rawbody":
-            parts = (part for part in self._message.texts if part.role is not Role.STRAY)
-            return (chunk for part in parts for chunk in _chunks(part.data))
+            parts = (part for part in self._parts if part.span.media_type != "text/calendar")
+            return (chunk for part in parts for chunk in _chunks(_data(part)[:RAW_PART_BYTES]))
         if name == "uri":
             return map(_encoded, self._links())
         if name == "mimeheader":
@@ -99,56 +119,76 @@ class SpamAssassinFields:
         if form:
             parts = (line for each in names for line in self._fields.lines(f"{each}:address"))
             return _encoded("\n".join(parts))
-        names = ("headers",) if name == "all" else names
-        return _encoded("".join(f"{line}\n" for each in names for line in self._fields.lines(each)))
+        if name == "all":
+            fields = (x.groups() for x in islice(FIELD.finditer(self._message.head), MAX_PIECES))
+            return b"".join(b"%s: %s" % (x, self._value(x.decode().lower(), y)) for x, y in fields)
+        return b"".join(self._value(x, value) for x in names for value in self._fields.values(x))
+
+    def _value(self, name: str, value: bytes) -> bytes:
+        value = _FOLD.sub(b" ", value[:HEADER_BYTES]).strip()
+        if not value.isascii() or (b"=?" in value and not _UNDECODED.fullmatch(name)):
+            value = _encoded(self._message.decode(value, HEADER_BYTES))
+        return value + b"\n"
+
+    @cached_property
+    def _parts(self) -> list[TextPart]:
+        """It reads no PDF, and nothing that lies between parts."""
+        return [part for part in self._message.texts if part.role is not Role.STRAY]
+
+    @cached_property
+    def _rendered(self) -> tuple[str, list[str]]:
+        """The text of all parts, and the links in their tags. Any other part is a blank line."""
+        files = (
+            x.span for x in self._message.attachments if not x.media_type.startswith("message/")
+        )
+        texts = {(span.start, id(span.raw)): "" for span in files}
+        links, room = [], MAX_FIELD_CHARS
+        for part in self._parts:
+            text, span = "", part.span
+            if room > 0 and span.media_type.startswith(("text/plain", "text/html", UNOPENED)):
+                text = decode(_data(part), part.charset)[:room]
+                room -= len(text)
+                if part.is_html:
+                    text, own = _render(text)
+                    links += own
+            texts[span.start, id(span.raw)] = _cut(text)
+        return "\n".join(dropwhile(not_, (text for _, text in sorted(texts.items())))), links
 
     @cached_property
     def _paragraphs(self) -> list[str]:
-        """Each but the last of a part ends in a line break. A single one counts as a space."""
-        paragraphs: list[str] = []
-        for text, is_html in self._texts:
-            blocks = _BLANK_LINE.split(_rendered(text) if is_html else text, MAX_PIECES)
-            paragraphs += (f"{_collapsed(block)}\n" for block in blocks[:-1])
-            paragraphs += filter(None, [_collapsed(blocks[-1])])
-        return paragraphs
-
-    @cached_property
-    def _texts(self) -> list[tuple[str, bool]]:
-        """Each with whether it is HTML. It reads no PDF, and nothing that lies between parts."""
-        texts, room = [], MAX_FIELD_CHARS
-        for part in self._message.texts:
-            if room > 0 and part.role is not Role.STRAY:
-                texts.append((text := part.text[:room], part.is_html))
-                room -= len(text)
-        return texts
+        """Each but the last ends in a line break. A single one counts as a space."""
+        *blocks, last = map(_collapsed, _BLANK_LINES.split(self._rendered[0], MAX_PIECES))
+        return [*(f"{block}\n" for block in blocks), *filter(None, [last])]
 
     def _links(self) -> Iterator[str]:
-        """Each as it is written, without its escapes, and the one that it redirects to."""
-        for link in chain(self._links_in_tags(), self._links_in_text()):
-            plain = unquote(link[:MAX_LINK_CHARS])
+        """Each as it is written, as a browser would repair it, and the one that it redirects to."""
+        for link in dict.fromkeys(chain(self._rendered[1], self._links_in_text())):
+            if _NO_LINK.match(link):
+                continue
+            if _MAILBOX.match(link):
+                yield from {link, link.partition("?")[0]}
+                continue
+            plain = _repaired(link)
             target = _REDIRECTED.search(plain, 1)
             yield from dict.fromkeys([link, plain, target[0] if target else link])
 
-    def _links_in_tags(self) -> Iterator[str]:
-        for text in (text for text, is_html in self._texts if is_html):
-            shown = UNSHOWN.sub(b"", text.encode(errors="replace")).decode()
-            for found in _LINK_IN_A_TAG.finditer(shown):
-                link = found[1][:MAX_LINK_CHARS].lstrip("\"'").replace("\n", "").strip()
-                # Only with its semicolon, since a query may have a key such as "&copy".
-                yield re.sub(r"&#?\w{1,32};", lambda each: _unescape(each[0]), link)
-
     def _links_in_text(self) -> Iterator[str]:
         """A bare address or domain counts as a link too."""
-        text = " ".join([self._message.header(b"subject"), *self._paragraphs])
+        words = f"{self._message.header(b'subject')} {self._rendered[0]}".split()
+        text = " ".join(word for word in words if "." in word.rstrip("."))
         for found in islice(_LINK_IN_TEXT.finditer(text), MAX_PIECES):
-            whole, mailbox, host, rest = found.groups()
+            whole, mailbox, host, rest, more = found.groups()
             if whole:
                 link = whole if "://" in whole[:8] else f"http://{whole}"
-            elif host.rpartition(".")[2].lower() in _top_level_domains():
+            elif host.rpartition(".")[2].lower() not in _top_level_domains():
+                continue
+            elif mailbox or not more:
                 link = f"mailto:{mailbox}{host}" if mailbox else f"http://{host}{rest}"
             else:
                 continue
-            yield link.rstrip(_AFTER_A_LINK)
+            if "(" not in (before := link.partition(")")[0]):
+                link = before
+            yield link[:MAX_LINK_CHARS].rstrip(_AFTER_A_LINK)
 
     def _names(self, header: str) -> Iterator[str]:
         """A name that only repeats the address is none, and nor is one in an unfinished field."""
@@ -178,14 +218,60 @@ def _collapsed(text: str) -> str:
     return " ".join(f"<{text}>".split())[1:-1]
 
 
-def _rendered(source: str) -> str:
-    """Hidden text stays in its place, and only certain tags part words or paragraphs."""
-    data = b" ".join(UNSHOWN.sub(b"", source.encode(errors="replace")).split())
-    for tags, space in _TAGS_AS_SPACE:
-        data = tags.sub(space, data)
-    text = re.sub(rb"  +", b" ", _OTHER_TAG.sub(b"", data)).decode()
-    text = _REFERENCE.sub(lambda found: _unescape(found[0]), text, MAX_REFERENCES)
-    return _SPACE_AT_BREAK.sub("\n", text).strip(" ")
+def _data(part: TextPart) -> bytes:
+    """Quoted-printable loses the spaces that end a line, and no more than 20 lines are blank."""
+    data, span = part.data, part.span
+    if span.encoding == "quoted-printable" and (b" \n" in data or b"\t\n" in data):
+        encoded = span.raw[span.start : min(span.end, span.start + 3 * RAW_PART_BYTES)]
+        data = decode_transfer(_TRAILING_SPACE.sub(b"\n", encoded), span.encoding)
+    return _MANY_BLANK_LINES.sub(b"\n" * 21, data.replace(b"\r\n", b"\n"))
+
+
+def _cut(text: str) -> str:
+    """At the first line's end past the limit, or else at a space, if one is near."""
+    ends = (text.find(each, BODY_PART_CHARS, BODY_PART_CHARS + 1025) + 1 for each in "\n ")
+    return text[: next(filter(None, ends), BODY_PART_CHARS)]
+
+
+def _render(source: str) -> tuple[str, list[str]]:
+    """The text and the links. Hidden text stays in its place, and only some tags part words."""
+    source = source.replace("&nbsp;", " ").replace("“", '"').replace("”", '"')
+    pieces = iter([*_MARKUP.split(source, MAX_TAGS), None, None])
+    texts: list[str] = []
+    links, base, is_after_space = [], "", False
+    for text, tag, attributes in zip(pieces, pieces, pieces, strict=True):
+        if text:
+            if "&" in text:
+                text = _REFERENCE.sub(lambda found: _unescape(found[0]), text, MAX_TAGS)
+            text = " " if text.isspace() and text.isascii() else _SPACES.sub(" ", text)
+            texts.append(text.removeprefix(" ") if is_after_space else text)
+            is_after_space = False
+        tag = tag.lower() if tag else ""
+        if space := _TAGS_AS_SPACE.get(tag):
+            if texts and not is_after_space:
+                texts[-1] = texts[-1].removesuffix(" ")
+            texts.append(space)
+            is_after_space = True
+        if (
+            attributes
+            and tag in _LINK_ATTRIBUTES
+            and (x := _LINK_ATTRIBUTES[tag].search(attributes))
+        ):
+            link = x[1][:MAX_LINK_CHARS].lstrip("\"'").replace("\n", "").strip()
+            # Only with its semicolon, since a query may have a key such as "&copy".
+            link = _WHOLE_REFERENCE.sub(lambda each: _unescape(each[0]), link)
+            with suppress(ValueError):
+                link = urljoin(base, link)
+            base = link if tag == "base" else base
+            links.append(link)
+    return "".join(texts), links
+
+
+def _repaired(link: str) -> str:
+    link = unquote(link.replace("\\", "/"))
+    if not (scheme := _SCHEME.match(link)):
+        return f"http://{link}"
+    return f"{scheme[1]}//{link[scheme.end() :]}" if scheme[1] else link
 
 
 def _short_lines(paragraph: bytes) -> Iterator[bytes]:

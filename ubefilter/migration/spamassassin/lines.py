@@ -56,6 +56,8 @@ class Notes:
     def __init__(self) -> None:
         self.left_out: dict[Line, list[str]] = {}
         self.changed: dict[Line, list[str]] = {}
+        self.inexact: dict[str, list[str]] = {}
+        """For each way in which rules may match other mail than they did, their names."""
 
     def leave_out(self, line: Line, reason: object) -> None:
         self.left_out.setdefault(line, []).append(str(reason))

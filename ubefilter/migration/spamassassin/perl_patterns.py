@@ -59,9 +59,9 @@ def translate(literal: str) -> Pattern:
     if re.search(r"\(\?[isx-]*m[isx-]*[:)]", source) and not {"^", r"\n?$", "$"}.isdisjoint(pieces):
         raise NotCarried("It changes the sense of ^ and $ midway. Use the flag /m.")
     if any(a == r"\n?$" and b in (r"\n", r"\s", r"\W") for a, b in pairwise(pieces)):
-        pattern.caveats.append("It matches a line break after $, which may count differently.")
-    if _HIGH_BYTE.search(source):
-        pattern.caveats.append("Its bytes above 127 may differ in mail that names no charset.")
+        pattern.caveats.append("A line break after $ may count differently.")
+    if _HIGH_BYTE.search(source) or not source.isascii():
+        pattern.caveats.append("Bytes above 127 may differ where a charset is missing or wrong.")
     if _DECOMPOSED.search(source):
         pattern.caveats.append("A letter and a separate accent count as one accented letter.")
     return pattern
@@ -88,7 +88,7 @@ def _piece(token: re.Match[str], pattern: Pattern) -> str:
     if token["repeat"]:
         text = text.replace(" ", "")
     if text == "(?>" or (token["repeat"] and len(text) > 1 and text.endswith("+")):
-        pattern.caveats.append("Its possessive part is an ordinary one, which may match more.")
+        pattern.caveats.append("A possessive part is now an ordinary one, which may match more.")
         text = "(?:" if text == "(?>" else text[:-1]
     if re.fullmatch(r"\(\?<?[=!]", text):
         raise NotCarried("It looks ahead or behind, which RE2 cannot. Two rules and `when` may do.")

@@ -32,6 +32,7 @@ _ABOUT_MORE = re.compile(
     r"charset|boundary|inline|size|date|format|method|multipart|text\b|name\\\*|=\\\?|\\n(?!\?\$)",
     re.IGNORECASE,
 )
+_AT_AN_END = re.compile(r"(?<![\[\\])\^|(?<!\\)\$|\\[Azn]")
 _COMPUTED_HEADER = re.compile(
     r"all-.*|x-spam-relays-.*|x-relay-countries.*|x-languages|x-asn.*|x-spam-asn"
 )
@@ -47,6 +48,8 @@ class _Source:
     description: str = ""
     flags: tuple[str, ...] = ()
     has_templates: bool = False
+    caveats: list[str] = field(default_factory=list)
+    """How it may match other mail than it did, also by way of the rules that it uses."""
 
 
 class RuleImport:
@@ -103,6 +106,8 @@ class RuleImport:
         for name, source in self._sources.items():
             if source.definition and name in wanted:
                 carried.append((source.definition, rules[name]))
+                for caveat in dict.fromkeys(source.caveats):
+                    self._notes.inexact.setdefault(caveat, []).append(name)
                 continue
             if name in written_out:
                 continue
@@ -169,6 +174,8 @@ class RuleImport:
         return rule
 
     def _meta(self, meta: str, test: str, carried: dict[str, Rule]) -> dict[str, Any]:
+        source = self._sources[meta]
+
         def operand(found: re.Match[str]) -> str:
             name = found[0]
             if self._score(name) == 0:
@@ -177,6 +184,7 @@ class RuleImport:
                 is_defined = name in self._sources and self._sources[name].definition
                 fate = "was left out" if is_defined else "is not defined in these files"
                 raise NotCarried(f"It uses {name}, which {fate}.")
+            source.caveats = list(dict.fromkeys(source.caveats + self._sources[name].caveats))
             return name
 
         return {"when": self._metas.condition(meta, NAME.sub(operand, test))}
@@ -197,11 +205,20 @@ class RuleImport:
             raise NotCarried(f"Rules of the kind {line.key} have no counterpart.")
         if "m" in pattern.flags and "^" in pattern.body and _finds(pattern, "\0\n", at=2):
             raise NotCarried("Its ^ would also hold after the last line here, and always match.")
-        for caveat in pattern.caveats:
-            self._notes.change(line, caveat)
+        source.caveats = [*pattern.caveats, *_caveats_of_field(names[-1], pattern)]
         fields = tuple(SPAMASSASSIN + name for name in names)
         named = fields[0] if len(fields) == 1 else fields
         return {"field": named, "matches": str(pattern), "negate": negate}
+
+
+def _caveats_of_field(name: str, pattern: Pattern) -> Iterator[str]:
+    """Where the text is SpamAssassin's for ordinary mail only."""
+    if name == "uri":
+        yield "SpamAssassin makes more forms of an unusual link, such as one with a numeric host."
+    elif name.endswith((":addr", ":name")):
+        yield "A malformed address may be split differently."
+    elif name == "body" and _AT_AN_END.search(pattern.body):
+        yield "In HTML, a space at either end of a paragraph may differ."
 
 
 def _scores(text: str, earlier: list[float]) -> list[float]:
@@ -254,7 +271,7 @@ def _mime_header(test: str, flags: tuple[str, ...]) -> tuple[str, Pattern]:
         pattern = translate(parts[4].partition("[if-unset:")[0].strip())
         is_plain = not any(flag.startswith(("range", "concat")) for flag in flags)
         if is_plain and _ABOUT_A_FILE.search(pattern.body) and not _ABOUT_MORE.search(pattern.body):
-            pattern.caveats.append("It now sees only each attachment's type and decoded name.")
+            pattern.caveats.append("Only an attachment's type and decoded name are seen.")
             return f"mimeheader:{parts[1].lower()}", pattern
     raise NotCarried("Of a part's headers, rules see only an attachment's name and type.")
 

@@ -29,11 +29,6 @@ _SENDERS = "From and the envelope sender, and also covers user+tag@. Resent-From
 _DIFFERENCES = {
     "allow_unverified": f"A welcomed address is compared with {_SENDERS}",
     "deny": f"A blocked address is compared with {_SENDERS}",
-    "spamassassin:body": "Body rules see more of a very long message than SpamAssassin shows them.",
-    "spamassassin:uri": (
-        "Uri rules do not see the repaired forms that SpamAssassin makes of a malformed link, or "
-        "the domains of DKIM signatures."
-    ),
 }
 _TRAINING = """\
 # Name the site's mailboxes, and run `ubefilter retrain`. Until then, the starter model judges.
@@ -80,10 +75,14 @@ def remarks(imported: Imported) -> Iterator[str]:
     for path in filter(is_user_file, imported.files):
         yield f"{_printable(str(path))} was one user's. Its settings now apply to every recipient."
         yield ""
-    fields = {field for _, rule in imported.rules for field in rule.fields}
     for applies_to, difference in _DIFFERENCES.items():
-        if applies_to in fields or applies_to in imported.lists:
+        if applies_to in imported.lists:
             yield from (*_wrapped(difference, ""), "")
+    if imported.notes.inexact:
+        yield "Carried over, but may match differently on some mail:"
+        for caveat, names in imported.notes.inexact.items():
+            yield from (*_wrapped(caveat, "  "), *_wrapped(", ".join(names), " " * 6))
+        yield ""
     yield from _noted("Carried over with a change", imported.notes.changed)
     yield from _noted("Not carried over", imported.notes.left_out)
 
