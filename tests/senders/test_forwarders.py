@@ -11,6 +11,9 @@ from ubefilter.message.mime import Message
 from ubefilter.senders import arc
 from ubefilter.senders.dkim import Invalid, SignedMessage
 from ubefilter.senders.resolver import Resolver
+from ubefilter.senders.sent_mail import sent_keys
+from ubefilter.senders.standings import publish
+from ubefilter.state.keyed_tables import site_secret
 
 NOTE = b"From: Ann <ann@shop.example>\nSubject: Hello\n\nSee you on Monday.\n"
 PASSED = "dmarc=pass header.from=shop.example"
@@ -143,3 +146,14 @@ def test_a_list_id_does_not_let_one_user_of_a_domain_pose_as_another(site):
 def test_a_denied_author_stays_denied_on_an_allowed_list(site):
     judge = site({"allow": ["lists.example"], "deny": ["ann@shop.example"]}, verify=True)
     assert judge.judge(posted(NOTE), LIST).reason == "denied_sender"
+
+
+def test_a_list_that_users_write_to_may_re_encode_a_post(site, tmp_path):
+    raw = posted(signed(NOTE, "shop.example").replace(b"See you on Monday.", b"U2VlIHlvdQ=="))
+    assert site(verify=True).judge(raw, LIST).action == "tag"
+    secret = site_secret(tmp_path)
+    publish(tmp_path, secret, [("", sent_keys(b"To: dev@lists.example\n\n", secret))], [])
+    judge = site(verify=True)
+    assert judge.judge(raw, LIST).standing == "unverified"
+    assert judge.judge(raw, Envelope("192.0.2.66", LIST.sender)).action == "tag"
+    assert judge.judge(raw, Envelope("203.0.113.9", "eve@lists.example")).action == "tag"

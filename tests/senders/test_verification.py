@@ -170,12 +170,16 @@ def test_a_keys_tags_are_honoured(standing, dns, old, new, identity, expected):
     assert standing(signed(NOTE, "shop.example", identity=identity)) == expected
 
 
-def test_a_genuine_message_that_is_too_large_to_check_is_not_accused(standing, monkeypatch):
-    raw = signed(NOTE, "shop.example")
-    assert standing(raw[:-5], Envelope("192.0.2.9", "a@b.org", truncated=True)) == "unknown"
-    monkeypatch.setattr(dkim, "MAX_BODY_BYTES", 10)
-    assert standing(raw) == "unknown"
-    assert standing(raw.replace(b"Hello", b"Pay now")) == "dmarc_fail"
+def test_a_genuine_message_that_was_cut_short_is_not_accused(standing):
+    raw, cut = signed(NOTE, "shop.example"), Envelope("192.0.2.9", "a@b.org", truncated=True)
+    assert standing(raw[:-5], cut) == "unknown"
+    assert standing(raw.replace(b"Hello", b"Pay now"), cut) == "dmarc_fail"
+
+
+def test_a_large_body_is_checked_too(standing):
+    padding = (b"x" * 999 + b"\n") * 11_000
+    assert standing(signed(NOTE + padding, "shop.example")) == "stranger"
+    assert standing(signed(NOTE, "shop.example") + padding) == "dmarc_fail"
 
 
 def junk(count, domain="shop.example"):
@@ -246,13 +250,16 @@ def test_many_signatures_cost_few_queries_and_hide_no_aligned_one(standing, dns)
     assert standing(copies.replace(b"shop", b"other") + raw) == "stranger"
 
 
-def test_the_body_is_canonicalised_as_dkimpy_does_it():
+@pytest.mark.parametrize("block_bytes", [1, 3, 1000])
+def test_the_body_is_canonicalised_as_dkimpy_does_it(monkeypatch, block_bytes):
+    monkeypatch.setattr(dkim, "BLOCK_BYTES", block_bytes)
     chance = random.Random(6376)
     pieces = [b" ", b"\t", b"\r\n", b"\r\n", b"a", b"\r", b" " * 17, b" " * 300]
     for _ in range(1000):
         body = b"".join(chance.choices(pieces, k=chance.randrange(9))) + b"\r\n"
-        assert dkim.canonical_body(body, True) == Relaxed.canonicalize_body(body)
-        assert dkim.canonical_body(body, False) == Simple.canonicalize_body(body)
+        for form in (Relaxed, Simple):
+            blocks = dkim.canonical_body(memoryview(body), form is Relaxed)
+            assert b"".join(blocks) == form.canonicalize_body(body)
 
 
 def test_a_long_run_of_spaces_is_verified(standing):

@@ -31,8 +31,8 @@ from ubefilter.senders.resolver import DnsFailure, Session
 MAX_SIGNATURES_READ = 20
 MAX_SIGNATURE_BYTES = 8 * 1024
 MAX_SIGNED_FIELDS = 200
-MAX_BODY_BYTES = 10 * 1024 * 1024
 LARGE_BYTES = 1024 * 1024
+BLOCK_BYTES = 256 * 1024
 MAX_FOOTER_BYTES = 2048
 MIN_KEY_BITS = 1024
 MAX_KEY_BYTES = 2048
@@ -149,11 +149,10 @@ class SignedMessage:
         if not (form := _CANONICALISATION.fullmatch(signature.tags.get(b"c", default))):
             raise Invalid("the signature is malformed")
         is_relaxed = form[1] == b"relaxed"
-        is_too_large = self._is_truncated or len(self._raw) > MAX_BODY_BYTES
-        if is_too_large or len(self._raw) > LARGE_BYTES:
+        if self._is_truncated or len(self._raw) > LARGE_BYTES:
             # The header first, or a forger could have any signature excused by padding the body.
             signature.check(self._covered(signature, is_relaxed), is_relaxed, session)
-        if is_too_large:
+        if self._is_truncated:
             raise TooLarge("the message is too large to check")
         length, digest, body = self._body(form[2] == b"relaxed")
         digests = _digests_without_footer(body) if as_posted and body else [digest]
@@ -197,25 +196,39 @@ class SignedMessage:
     def _body(self, is_relaxed: bool) -> tuple[int, bytes, bytes]:
         """Its length and hash, and itself if it is small enough for a list's post."""
         if is_relaxed not in self._bodies:
-            body = self._raw[header_end(self._raw) :].partition(b"\n")[2]
-            body = canonical_body(body, is_relaxed)
-            kept = body if len(body) <= LARGE_BYTES else b""
-            self._bodies[is_relaxed] = len(body), hashlib.sha256(body).digest(), kept
+            start = self._raw.find(b"\n", header_end(self._raw)) + 1 or len(self._raw)
+            length, digest, kept = 0, hashlib.sha256(), b""
+            for block in canonical_body(memoryview(self._raw)[start:], is_relaxed):
+                length += len(block)
+                digest.update(block)
+                kept = kept + block if length <= LARGE_BYTES else b""
+            self._bodies[is_relaxed] = length, digest.digest(), kept
         return self._bodies[is_relaxed]
 
 
-def canonical_body(body: bytes, is_relaxed: bool) -> bytes:
-    """Sections 3.4.3 and 3.4.4, in linear time."""
-    body = body.replace(b"\r\n", b"\n")
-    if is_relaxed:
-        body = body.replace(b"\t", b" ")
-        # Long runs first, so that a few quick passes do for any body.
-        for run in (b" " * 256, b" " * 16, b"  "):
-            while run in body:
-                body = body.replace(run, b" ")
-        body = body.replace(b" \n", b"\n").removesuffix(b" ")
-    body = body.rstrip(b"\n")
-    return body.replace(b"\n", b"\r\n") + b"\r\n" if body or not is_relaxed else b""
+def canonical_body(body: memoryview, is_relaxed: bool) -> Iterator[bytes]:
+    """Sections 3.4.3 and 3.4.4, in linear time, and in blocks so that no large body is copied."""
+    open_end, line_ends, is_empty = b"", 0, True
+    for at in range(0, len(body), BLOCK_BYTES):
+        block = (open_end + body[at : at + BLOCK_BYTES]).replace(b"\r\n", b"\n")
+        if is_relaxed:
+            block = block.replace(b"\t", b" ")
+            # Long runs first, so that a few quick passes do for any body.
+            for run in (b" " * 256, b" " * 16, b"  "):
+                while run in block:
+                    block = block.replace(run, b" ")
+            block = block.replace(b" \n", b"\n")
+        # What follows decides whether these count, and so for the line ends before them.
+        closed = block.removesuffix(b"\r") if at + BLOCK_BYTES < len(body) else block
+        closed = closed.removesuffix(b" ") if is_relaxed else closed
+        open_end = block[len(closed) :]
+        if text := closed.rstrip(b"\n"):
+            yield from (b"\r\n" * min(x, BLOCK_BYTES) for x in range(line_ends, 0, -BLOCK_BYTES))
+            yield text.replace(b"\n", b"\r\n")
+            line_ends, is_empty = 0, False
+        line_ends += len(closed) - len(text)
+    if not (is_empty and is_relaxed):
+        yield b"\r\n"
 
 
 def _digests_without_footer(body: bytes) -> Iterator[bytes]:

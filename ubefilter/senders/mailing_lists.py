@@ -1,4 +1,4 @@
-"""The names by which `allow` can match a mailing list that has been verified."""
+"""The names by which a mailing list that has been verified is recognised."""
 
 import re
 

@@ -125,13 +125,17 @@ class LookUp:
                 proof = own
             of_list = of_list or own_list
         standings = senders.standings
-        standing = self._standing(standings, proof)
+        names = list_names(message, envelope.sender, of_list) if of_list else ()
+        sent = self._sent_mail(standings) if standings else None
+        # A list that re-encodes a post leaves nothing of its author's signature to check.
+        if proof.outcome is Outcome.FAIL and sent and any(map(sent.was_written_to, names)):
+            proof = Proof(Outcome.NONE, f"{proof.why}, but a list that users write to passed it on")
+        standing = self._standing(standings, sent, proof)
         # Honest senders share a listed relay with others, but the links are their own.
         has_listed_client = listings.has_client and not standing.is_established
         if listings.has_link or has_listed_client:
             standing = Standing.LISTED
         notes = [*listings.notes, proof.why if proof.is_enforced else None, standings.problem]
-        names = list_names(message, envelope.sender, of_list) if of_list else ()
         note = "; ".join(filter(None, notes)) or None
         return Sender(standing, proof, note, has_listed_client, names)
 
@@ -158,20 +162,20 @@ class LookUp:
         of_list = list_pass(report, identifier) if identifier else None
         return proof, of_list, proof.outcome in (Outcome.PASS, Outcome.FAIL)
 
-    def _standing(self, standings: Standings, proof: Proof) -> Standing:
+    def _sent_mail(self, standings: Standings) -> SentMail:
+        # Where the front end names no recipient, as under spamc, the header has to do.
+        told = self._envelope.recipients
+        recipients = told or self._message.addresses(b"delivered-to", b"to", b"cc")
+        return SentMail(standings.table, self._senders.people.current, recipients, not told)
+
+    def _standing(self, standings: Standings, sent: SentMail | None, proof: Proof) -> Standing:
         if proof.outcome is Outcome.FAIL:
             return Standing.DMARC_FAIL
-        message = self._message
-        author = message.author if proof.outcome is Outcome.PASS else None
-        if standings:
-            # Where the front end names no recipient, as under spamc, the header has to do.
-            told = self._envelope.recipients
-            recipients = told or message.addresses(b"delivered-to", b"to", b"cc")
-            sent = SentMail(standings.table, self._senders.people.current, recipients, not told)
-            if author and sent.was_written_to(author):
-                return Standing.CORRESPONDENT
-            if is_reply(self._envelope, message, sent):
-                return Standing.REPLY
+        author = self._message.author if proof.outcome is Outcome.PASS else None
+        if sent and author and sent.was_written_to(author):
+            return Standing.CORRESPONDENT
+        if sent and is_reply(self._envelope, self._message, sent):
+            return Standing.REPLY
         if author:
             return _BY_HISTORY[standings.sends_spam(author)]
         return Standing.UNVERIFIED if proof.outcome is Outcome.NONE else Standing.UNKNOWN
