@@ -68,7 +68,7 @@ def test_the_admin_is_told_once_even_if_the_mail_server_is_down_at_first(site):
     (delivery,) = site.sink.deliveries
     alert = message_from_bytes(delivery.data, policy=policy.default)
     assert (delivery.sender, delivery.recipients, alert["Bcc"]) == ("", ("postmaster",), None)
-    assert all(part in alert.get_content() for part in ("192.0.2.9", "20 message", "release"))
+    assert all(part in alert.get_content() for part in ("192.0.2.9", "24 hours:  20", "release"))
     assert [each.level for each in check_outbound(site.config)] == ["warning"]
 
 

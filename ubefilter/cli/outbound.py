@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print(msgspec.json.encode({"released": stop, "allow": args.allow or 0}).decode())
     else:
-        limits = f"{args.allow:,} recipients pass uncounted" if args.allow else "limits start anew"
+        limits = f"{args.allow:,} recipients pass uncounted" if args.allow else "counts are reset"
         lead = "is released, and its" if stop else "was not stopped. Its"
         print(f"{printable(args.login)} {lead} {'next ' * bool(args.allow)}{limits}.")
     return 0

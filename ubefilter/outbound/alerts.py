@@ -19,12 +19,12 @@ ubefilter on {host} has stopped the login {login}:
 
 Its mail gets a temporary failure until you release it.
 
-    Stopped at:      {since}
-    Client:          {client}
-    First refused:   a message to {stop.recipients} recipient(s)
-    Sent before it:  {sent.messages} message(s) in 24 hours
-    Of those, spam:  {sent.spam}
-    New recipients:  {sent.new_recipients}
+    Stopped at:            {since}
+    Client:                {client}
+    Recipients refused:    {stop.recipients}
+    Messages in 24 hours:  {sent.messages}
+    Of those, spam:        {sent.spam}
+    New recipients:        {sent.new_recipients}
 
 If the password was stolen, change it, and remove this login's mail from the
 mail server's queue. Then run:

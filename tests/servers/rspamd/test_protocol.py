@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import socket
 
 import pytest
@@ -138,3 +139,19 @@ def test_an_empty_password_file_is_a_mistake(tmp_path):
     done = ubefilter("rspamd", "--config", tmp_path / "site.toml", "--listen", f"unix:{tmp_path}/s")
     assert done.returncode == 1
     assert "must hold the password" in done.stderr
+
+
+def test_maddy_gets_a_refusal_with_the_status_that_it_reads(rspamd):
+    status, answer = rspamd.ask(request(b"x" * 1_000_001, "User-Agent: maddy"))
+    assert (status, answer["action"]) == (200, "soft reject")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can connect as another user")
+@pytest.mark.parametrize(("uid", "action"), [(1234, "no action"), (123, "soft reject")])
+def test_a_local_user_cannot_get_a_login_stopped_but_a_mail_server_can(rspamd, uid, action):
+    fields = [f"User: user{uid}", *(f"Rcpt: {n}@example.net" for n in range(6))]
+    with socket.socket() as client:
+        os.fchown(client.fileno(), uid, -1)
+        client.connect(("127.0.0.1", rspamd.port))
+        client.sendall(request(spam(1), *fields))
+        assert f'"action":"{action}"'.encode() in client.makefile("rb").read()

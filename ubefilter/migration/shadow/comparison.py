@@ -25,7 +25,7 @@ DRAWS = 20_000
 Winner = Literal["ubefilter", "old", "undecided"]
 
 _CASES = list(product((False, True), (False, True), (None, False, True)))
-"""Whether the old filter flagged a message, whether we did, and whether it proved to be spam."""
+"""Whether the old filter tagged a message, whether we did, and whether it proved to be spam."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,7 +116,7 @@ class Comparison:
             return ""
         return (
             f"On this mail, ubefilter costs less if {needed:,} or more of the {unproved:,} that it "
-            "alone flagged are spam. "
+            "alone tagged are spam. "
         )
 
 

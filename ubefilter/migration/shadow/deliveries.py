@@ -117,7 +117,7 @@ def _checked(messages: list[Delivery], without_shadow: int) -> Deliveries:
     outside = sum(each.is_spam is False for each in flagged)
     if outside >= max(NOT_FILED_COUNT, NOT_FILED_SHARE * len(flagged)):
         warnings.append(
-            f"Of the {len(flagged):,} messages that the old filter flagged, {outside:,} are not in "
+            f"Of the {len(flagged):,} messages that the old filter tagged, {outside:,} are not in "
             "Junk. It seems that nothing files them there, so they do not count as moved."
         )
         messages = [

@@ -14,6 +14,7 @@ from ubefilter.policy.log import log
 from ubefilter.policy.matching import NetworkTable
 from ubefilter.servers.connections import Connections
 from ubefilter.servers.deadline import Deadline
+from ubefilter.servers.peers import vouched_for
 from ubefilter.servers.rspamd.check import Json, check
 from ubefilter.servers.rspamd.request import Refusal, envelope_of, field, message_blocks
 from ubefilter.servers.service import Service
@@ -155,6 +156,8 @@ class Session(web.RequestHandler):
         if request.method != "POST":
             raise Refusal("the message must be sent by POST", HTTPStatus.METHOD_NOT_ALLOWED)
         teaching = self._teaching(request) if path in _LESSONS else None
+        if (transport := self.transport) is None:
+            raise ConnectionResetError
         self.in_transaction = True
         self._clock.set(self._config.limits.idle_seconds)
         with self._shared.spools.open(self._address, is_relay=True) as spool:
@@ -162,7 +165,10 @@ class Session(web.RequestHandler):
                 spool.append(block)
             self._clock.hold()
             if teaching is None:
-                job = (envelope_of(request), spool, time.monotonic(), field(request, "User-Agent"))
+                envelope = envelope_of(request)
+                if envelope.login:
+                    envelope = await asyncio.to_thread(vouched_for, envelope, transport)
+                job = (envelope, spool, time.monotonic(), field(request, "User-Agent"))
                 return _json(await asyncio.to_thread(check, service, *job))
             kind, user = _LESSONS[path], field(request, "Deliver-To") or field(request, "User")
             if await asyncio.to_thread(teaching.learn, service, kind, user, spool):
@@ -188,7 +194,9 @@ class Session(web.RequestHandler):
     def _refuse(self, refusal: Refusal) -> web.Response:
         self._log(refusal)
         response = _json(_refusal_body(refusal, self._config.policy.shadow))
-        response.set_status(refusal.status, str(refusal))  # rspamc shows only this line
+        # After any other status than 2xx, maddy delivers the message unfiltered.
+        if not (self._request and field(self._request, "User-Agent") == "maddy"):
+            response.set_status(refusal.status, str(refusal))  # rspamc shows only this line
         return response
 
     def _log(self, refusal: Refusal) -> None:

@@ -1,5 +1,6 @@
 """The answer to each verb. Clients ignore the status number, so a failure is that line alone."""
 
+from asyncio import BaseTransport
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from ubefilter.model.model import REQUIRED
 from ubefilter.policy.headers import symbols
 from ubefilter.policy.log import log
 from ubefilter.policy.verdict import Action, display_score
+from ubefilter.servers.peers import vouched_for
 from ubefilter.servers.service import Outcome, Service
 from ubefilter.servers.spamd.report import rule_table
 from ubefilter.servers.spamd.request import Request
@@ -43,7 +45,9 @@ PONG = Answer(b"SPAMD/1.5 0 PONG\r\n")
 TRY_LATER = failure("75 EX_TEMPFAIL")
 
 
-def answer_message(service: Service, request: Request, upload: Upload, since: float) -> Answer:
+def answer_message(
+    service: Service, request: Request, upload: Upload, transport: BaseTransport, since: float
+) -> Answer:
     """Runs in a thread."""
     spool, returns = upload.spool, request.verb in _RETURN_THE_MESSAGE
     if returns and (spool.overflow or upload.rest.overflow):
@@ -51,7 +55,9 @@ def answer_message(service: Service, request: Request, upload: Upload, since: fl
         return TRY_LATER
     with service.turn(spool.size):
         # Only the rspamd protocol can ask its client to reject.
-        outcome = service.filter(_mail(service, request, upload), since, request.is_rspamd)
+        outcome = service.filter(
+            _mail(service, request, upload, transport), since, request.is_rspamd
+        )
         if outcome.verdict.action is Action.DEFER:
             return TRY_LATER
         if not returns:
@@ -69,12 +75,11 @@ def answer_message(service: Service, request: Request, upload: Upload, since: fl
     return Answer(success(*_fields(request, outcome, length)).start, goes_on_in_spool=True)
 
 
-def _mail(service: Service, request: Request, upload: Upload) -> Mail:
+def _mail(service: Service, request: Request, upload: Upload, transport: BaseTransport) -> Mail:
     raw = upload.opening if upload.spool.overflow else upload.spool.read()
     mail = request.mail(raw, lambda named: service.judge.treatments.of((named,)) == [None])
-    if upload.is_cut or upload.spool.overflow:
-        return replace(mail, envelope=replace(mail.envelope, truncated=True))
-    return mail
+    is_cut = upload.is_cut or upload.spool.overflow
+    return Mail(mail.raw, replace(vouched_for(mail.envelope, transport), truncated=is_cut))
 
 
 def _without_message(service: Service, request: Request, outcome: Outcome, is_exim: bool) -> Answer:

@@ -104,9 +104,8 @@ class Session(asyncio.StreamReaderProtocol):
         await self._receive(request, upload)
         self._clock.hold()
         if request.verb != "TELL":
-            return await asyncio.to_thread(
-                answers.answer_message, service, request, upload, time.monotonic()
-            )
+            job = (request, upload, self._writer.transport, time.monotonic())
+            return await asyncio.to_thread(answers.answer_message, service, *job)
         if answer_tell and self._trusted:
             return await asyncio.to_thread(answer_tell, service, request, spool)
         cause = (

@@ -1,0 +1,63 @@
+"""Whether a peer on this machine may name a login, which is enough to get that login stopped."""
+
+import os
+import pwd
+from asyncio import BaseTransport
+from collections.abc import Iterator
+from contextlib import suppress
+from ipaddress import ip_address
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ubefilter.message.mail import Envelope
+from ubefilter.policy.log import log
+
+PEOPLE = range(1000, 60_000)
+"""The ids of ordinary accounts, as in login.defs. Mail servers run under system accounts."""
+WEB_SERVERS = ("www-data", "apache", "http", "nginx")
+"""System accounts that run customers' scripts."""
+
+
+def vouched_for(envelope: Envelope, transport: BaseTransport) -> Envelope:
+    """Without its login, if that is a local user's claim. It takes milliseconds."""
+    if not envelope.login:
+        return envelope
+    peer, own = map(transport.get_extra_info, ("peername", "sockname"))
+    if not isinstance(own, tuple):
+        return envelope
+    if peer is None:  # It has hung up already.
+        return replace(envelope, login=None)
+    if peer[0] != own[0] and not ip_address(peer[0].removeprefix("::ffff:")).is_loopback:
+        return envelope
+    try:
+        owners = set(_owners(peer[1], own[1]))
+    except OSError:
+        return envelope  # Without /proc, `trusted_peers` alone decides.
+    if owners and not any(map(_is_a_user, owners)):
+        return envelope
+    log(
+        f"the mail of the login {envelope.login!r} is not counted, since a user of this machine"
+        " named it. Run the mail server under a system account, or listen on a Unix socket."
+    )
+    return replace(envelope, login=None)
+
+
+def _owners(port: int, to_port: int) -> Iterator[int]:
+    ends = (f":{port:04X}", f":{to_port:04X}")
+    tables = Path("/proc/self/net/tcp"), Path("/proc/self/net/tcp6")
+    for table in tables if tables[1].exists() else tables[:1]:
+        with table.open() as lines:
+            for row in (line.split() for line in lines if ends[0] in line):
+                # A socket that has been closed has no inode, and is shown as root's.
+                if (row[1][-5:], row[2][-5:]) == ends and row[9] != "0":
+                    yield int(row[7])
+
+
+def _is_a_user(uid: int) -> bool:
+    if uid == os.geteuid():
+        return False
+    with suppress(KeyError):
+        if pwd.getpwuid(uid).pw_name in WEB_SERVERS:
+            return True
+    return uid in PEOPLE
