@@ -49,6 +49,14 @@ def test_a_pattern_that_matches_nothing_suggests_the_layout_that_is_there(
     assert str(error.value).endswith(f'Did you mean "{tmp_path / meant}"?')
 
 
+def test_the_suggestion_is_for_all_users_though_only_namesakes_have_junk_yet(tmp_path):
+    for user in ("a.org/ann", "b.org/ann"):
+        maildir(tmp_path / user / "Maildir/.Junk", [])
+    with pytest.raises(UbefilterError) as error:
+        LabelledPaths([], [tmp_path / "*/Maildir/.Junk"])
+    assert str(error.value).endswith(f'Did you mean "{tmp_path}/*/*/Maildir/.Junk"?')
+
+
 def test_retraining_may_wait_for_the_first_junk_folder_but_not_for_a_mistyped_path(tmp_path):
     maildir(tmp_path / "ann/Maildir", [])
     (tmp_path / "ann/junk").mkdir()

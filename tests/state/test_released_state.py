@@ -1,6 +1,8 @@
 """A state directory that d8b0755 wrote opens whole."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -65,6 +67,17 @@ def test_after_a_quick_run_each_login_means_one_mailbox_and_aliases_are_known(si
         labelled = {each.identity for each in mail.choose()}
     assert {identity(make(n)) for n in range(60) for make in (ham, spam)} <= labelled
     assert identity(ham(60)) not in labelled, "nobody has read it"
+
+
+def test_users_whose_names_it_got_wrong_are_known_by_their_mailboxes(site):
+    with closing(sqlite3.connect(site.folder / "state/corrections.sqlite")) as store, store:
+        # As it did with a domain in capitals or with a long ending, and with a plus address.
+        store.execute("UPDATE folders SET owner = 'anna' WHERE owner LIKE 'anna@%'")
+        store.execute("UPDATE corrections SET user = replace(user, 'anna@', 'anna+x@')")
+    users = json.loads(site.command("corrections", "--json")[1])["users"]
+    assert "anna" not in {each["user"] for each in users}
+    site.retrain("--quick")
+    assert follows(site, "club", "anna@alpha.example", "anna@beta.example") == [True, False]
 
 
 def test_a_full_run_replaces_its_model(site):

@@ -110,7 +110,7 @@ def _warnings(plan: Plan, trial: Outcome) -> Iterator[str]:
     if trial.fault:
         yield f"the files could not be tried, as the test fails without them too. {trial.fault}"
     elif elsewhere := set(trial.filed_in.values()) - {plan.junk.full_name}:
-        yield f"flagged test mail went to {min(elsewhere)}. Check your own Sieve settings."
+        yield f"tagged test mail went to {min(elsewhere)}. Check your own Sieve settings."
     if not program("sievec"):
         yield _NOT_COMPILED.format(plan.version)
     if not plan.has_group:

@@ -147,7 +147,7 @@ class Dovecot:
         if not program("sievec"):
             text += "Install dovecot-sieve, and run `ubefilter dovecot` again."
         else:
-            text += "Mend that, and run `ubefilter dovecot` again."
+            text += "Fix that, and run `ubefilter dovecot` again."
         old = self.folder / SETTINGS
         now = self.try_with(self.folder, move=False) if old.exists() else None
         if now and now.fault and not now.fails_as(self.without_us):

@@ -203,7 +203,10 @@ def _generalised(
     patterns: Counter[str] = Counter()
     for paths in shapes.values():
         levels = [names[0] if len(set(names)) == 1 else "*" for names in zip(*paths, strict=True)]
-        if is_starred and "*" not in levels and len(levels) > is_spam:
+        # The few users that were found may share a name.
+        if is_starred and "Maildir" in levels[1:]:
+            levels[levels.index("Maildir", 1) - 1] = "*"
+        elif is_starred and "*" not in levels and len(levels) > is_spam:
             levels[0] = "*"
         patterns[str(base.joinpath(*levels))] = len(paths)
     return [each for each, _ in patterns.most_common(3)]

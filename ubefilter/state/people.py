@@ -75,10 +75,10 @@ class People(Struct, frozen=True):
     """The aliases that only a header names, which a user may have uploaded."""
 
     def mailbox(self, user: str) -> str:
-        """The one name of whoever has this login or address. An unknown user keeps the name."""
+        """The one name of whoever has this login or address."""
         name = user_name(user)
         base = without_extension(name, self.delimiters)
-        return self.names.get(name) or self.names.get(base) or name
+        return self.names.get(name) or self.names.get(base) or unknown_user(name, self.delimiters)
 
     def reached_by(self, recipient: str) -> tuple[str, ...]:
         """The mailboxes that get this recipient's mail; the address itself, if none is known."""
@@ -142,6 +142,11 @@ def without_extension(name: str, delimiters: str) -> str:
     for delimiter in delimiters:
         local = local.partition(delimiter)[0] or local
     return local + at + domain
+
+
+def unknown_user(name: str, delimiters: str) -> str:
+    """What a user without a known mailbox is called. Real names hold `-` or `.`, but no `+`."""
+    return without_extension(name, "+" * ("+" in delimiters))
 
 
 def ascii_end(text: str) -> str:

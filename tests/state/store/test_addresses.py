@@ -106,6 +106,12 @@ def test_a_system_account_is_one_person_with_the_address_of_its_login(spool):
     assert people(spool).reached_by("carl@example.net") == ("carl@example.net",)
 
 
+def test_plus_addresses_of_an_unknown_mailbox_are_one_user(spool):
+    for number, user in enumerate(("kim+1@example.net", "Kim+2@example.net")):
+        record(spool.config, Label.HAM, [note(number)], user)
+    assert speakers(spool) == ["kim@example.net"] * 2
+
+
 def test_a_bare_login_means_the_one_mailbox_that_got_the_message(spool):
     spool.put(note(0), user=OTHER_ALICE)
     spool.records()

@@ -2,9 +2,10 @@
 
 import time
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from typing import NamedTuple
 
-from ubefilter.state.people import People, without_extension
+from ubefilter.state.people import People, unknown_user, without_extension
 from ubefilter.state.sealed_ids import Deliveries
 from ubefilter.state.store.database import Database
 
@@ -57,12 +58,19 @@ def read_people(database: Database, delimiters: str) -> People:
         ) WHERE rank <= ? ORDER BY mailbox, address""",
         MAX_ADDRESSES,
     )
-    rows = [each._replace(address=without_extension(each.address, delimiters)) for each in rows]
+    owners = dict.fromkeys(database.column(str, f"{OWNERS} ORDER BY 1"))
+
+    def called(user: str) -> str:
+        return user if user in owners else unknown_user(user, delimiters)
+
+    rows = [_Delivery(called(x[0]), without_extension(x[1], delimiters), *x[2:]) for x in rows]
     proven = {each.address for each in rows if each.is_proven}
     pairs = {each[:2] for each in rows if each.is_proven}
     # Proof that an address leads to one mailbox ends every other's claim to it.
     deliveries = [each for each in rows if each.address not in proven or each[:2] in pairs]
-    names = _names(database, deliveries)
+    query = "SELECT user FROM corrections WHERE user != '' UNION SELECT mailbox FROM deliveries"
+    others = (called(each) for each in database.column(str, query) if not each.startswith("@"))
+    names = _names(owners, dict.fromkeys(others), deliveries)
     reached: defaultdict[str, dict[str, float]] = defaultdict(dict)
     for name, address, _, latest in deliveries:
         # An address that has a mailbox is never another's alias, whatever her mail says.
@@ -82,10 +90,10 @@ def read_people(database: Database, delimiters: str) -> People:
     return People(tuple(mailboxes), names, aliases, tuple(shared), delimiters, tuple(unproven))
 
 
-def _names(database: Database, deliveries: list[_Delivery]) -> dict[str, str]:
-    owners = database.column(str, f"{OWNERS} ORDER BY 1")
-    query = "SELECT user FROM corrections WHERE user != '' UNION SELECT mailbox FROM deliveries"
-    others = [each for each in database.column(str, query) if not each.startswith("@")]
+def _names(
+    owners: Collection[str], others: Collection[str], deliveries: list[_Delivery]
+) -> dict[str, str]:
+    """The `owners` have folders. The `others` are known only from their corrections."""
     names = {each: each for each in owners}
     namesakes: defaultdict[str, set[str]] = defaultdict(set)
     for login, address, *_ in deliveries:

@@ -2,10 +2,12 @@
 
 import os
 import sqlite3
+from pathlib import Path
 
 from ubefilter.errors import UbefilterError
 from ubefilter.mailboxes.folders import is_seen
 from ubefilter.mailboxes.identity import identity
+from ubefilter.mailboxes.owners import owner_of
 from ubefilter.mailboxes.storage import read_file
 from ubefilter.mailboxes.tally import Tally
 from ubefilter.message.forwarded import reported_original
@@ -213,8 +215,17 @@ def _from_format_1(database: Database) -> None:
 def _from_format_2(database: Database) -> None:
     """The next scan labels the mail anew, once it has seen which paths have read marks."""
     check_corrections(database)
-    query = "SELECT id, path, owner FROM folders WHERE kind != 2"
-    for folder, path, owner in database.rows(tuple[int, bytes, str], query):
+    renamed: list[bytes] = []
+    query = "SELECT id, path, pattern, owner FROM folders"
+    for folder, path, pattern, old in database.rows(tuple[int, bytes, bytes, str], query):
+        # Format 2 missed some domains in paths, and so took namesakes for one person.
+        owner = owner_of(os.fsdecode(path), Path(os.fsdecode(pattern)))
+        if "@" not in owner:
+            owner = old
+        elif owner != old:
+            database.run("UPDATE folders SET owner = ? WHERE id = ?", owner, folder)
+            query = "SELECT identity FROM copies WHERE folder = ? AND identity IS NOT NULL"
+            renamed += database.column(bytes, query, folder)
         copies = database.rows(
             tuple[int, bytes, bytes],
             "SELECT id, place, facts FROM copies WHERE folder = ? AND gone IS NULL"
@@ -233,6 +244,7 @@ def _from_format_2(database: Database) -> None:
         query = "SELECT user, raw, learned FROM corrections WHERE sequence = ?"
         [(user, raw, learned)] = database.rows(tuple[str, bytes, float], query, sequence)
         note_deliveries(database, user, deliveries(None, raw), learned)
+    update_labels(database, renamed)
     # The daemons' tables are made anew, by today's rules.
     database.run("UPDATE corrections SET personal_keys = NULL")
     database.run("DELETE FROM counters WHERE name IN ('personal', 'published')")
