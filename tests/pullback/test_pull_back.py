@@ -17,7 +17,7 @@ from ubefilter.errors import UbefilterError
 from ubefilter.history.scope import SITE, Scope
 from ubefilter.mailboxes.identity import identity
 from ubefilter.pullback.actions import Actions, Gone
-from ubefilter.pullback.waves import follow
+from ubefilter.pullback.reported import follow
 from ubefilter.state.store.change import Label
 from ubefilter.state.store.store import open_store, read_corrections, record
 

@@ -4,7 +4,7 @@ import pytest
 
 from harness.scripted_model import judge, scoring
 from ubefilter.message.mail import Envelope
-from ubefilter.policy.headers import stamp
+from ubefilter.policy.headers import recorded_verdict, stamp
 from ubefilter.senders.kinds import Standing
 from ubefilter.senders.odds import SHIPPED_ODDS, Counts, relative_odds
 from ubefilter.senders.sent_mail import sent_keys
@@ -74,6 +74,14 @@ def delivered(site, text):
 def test_each_kind_of_sender_gets_its_standing_and_it_is_recorded(site, tmp_path, text, standing):
     assert site.judge(scoring(0, text)).standing == standing
     assert sighting(delivered(site, text), site_secret(tmp_path)).standing == standing
+
+
+@pytest.mark.parametrize(("result", "is_verified"), [("dkim=pass", True), ("dkim=fail", False)])
+def test_a_bounce_records_whether_its_sender_was_verified(site, result, is_verified):
+    raw = scoring(0, header("postmaster@freemail.example", result) + REPLY)
+    raw += b"\nann@freemail.example is unknown.\n"
+    recorded = recorded_verdict(stamp(raw, site.judge(raw), site.config.policy))
+    assert (recorded.standing, recorded.is_verified) == ("reply", is_verified)
 
 
 def standing_for(site, raw, *recipients, sender="x@other.example"):

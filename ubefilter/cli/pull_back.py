@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     from ubefilter.history.database import Database, has_database
     from ubefilter.history.scope import SITE
     from ubefilter.pullback.actions import Actions
-    from ubefilter.pullback.waves import follow
+    from ubefilter.pullback.reported import follow
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -67,7 +67,7 @@ def pull_back_reported(config: Config) -> None:
     """After a retraining by root. Under systemd, a unit of its own has the right to move mail."""
     if not mover_socket.can_move():
         return
-    from ubefilter.pullback.waves import follow
+    from ubefilter.pullback.reported import follow
 
     try:
         moved, faults = follow(config)

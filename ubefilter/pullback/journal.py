@@ -46,7 +46,7 @@ class Journal(Struct):
     lessons: dict[str, Lesson] = {}
     """By the `key` of the cause and the teacher."""
     followed: dict[str, float] = {}
-    """By a wave's identity, the time up to which its copies have been looked for."""
+    """By a campaign's identity, the time up to which its copies have been looked for."""
 
 
 def key(id: str, user: str) -> str:

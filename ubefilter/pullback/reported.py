@@ -1,4 +1,4 @@
-"""Once the site agrees that a wave was spam, its unread copies follow into Junk by themselves."""
+"""Once the site agrees that a campaign was spam, its unread copies move to Junk by themselves."""
 
 import time
 from collections import defaultdict
@@ -40,11 +40,11 @@ def follow(
     with closing(Database(config)) as database:
         actions = Actions(database, _SCOPE, mover)
         if dry_run:
-            waves = _waves(actions, config, reported, read_journal(config), now)
-            return [each for copies in waves.values() for each in copies], actions.faults
+            campaigns = _campaigns(actions, config, reported, read_journal(config), now)
+            return [each for copies in campaigns.values() for each in copies], actions.faults
         moved = []
         with editing(config) as (journal, save):
-            for cause, copies in _waves(actions, config, reported, journal, now).items():
+            for cause, copies in _campaigns(actions, config, reported, journal, now).items():
                 if went := actions.junk(cause, copies, journal, save, only_unseen=True):
                     actions.log(f"moved {len(went):,} unread copies of {cause} to Junk")
                 moved += went
@@ -54,30 +54,30 @@ def follow(
         return moved, actions.faults
 
 
-def _waves(
+def _campaigns(
     actions: Actions, config: Config, reported: dict[str, bytes], journal: Journal, now: float
 ) -> dict[str, list[Delivered]]:
-    """The copies to move, under the id of a message of their wave."""
+    """The copies to move, under the id of a message of their campaign."""
     oldest = now - HOURS * 3600
     undone = {each.id for each in journal.moves.values() if each.is_undone}
     restored = [row for id in undone if time_of(id) >= oldest and (row := actions.history.get(id))]
-    waves = [
+    campaigns = [
         (spam, max(journal.followed.get(name, oldest), oldest))
         for name, raw in reported.items()
-        # Whoever brought a copy back has spoken against the wave.
+        # Whoever brought a copy back has spoken against the campaign.
         if (spam := _as_row(raw, actions.history, config)).sketch
         and not any(resembles(spam, row) for row in restored)
     ]
-    since = min((start for _, start in waves), default=now)
+    since = min((start for _, start in campaigns), default=now)
     rows, causes = [], {}
     firsts: dict[bytes, str] = {}
     search = Search(actions=(Action.ACCEPT,), reasons=(Reason.CONTENT,), since=since)
     for row in actions.history.stream(search):
-        for spam, start in waves:
+        for spam, start in campaigns:
             if row.time >= start and resembles(spam, row) and may_follow(spam, row):
                 rows.append(row)
-                # Reports of one wave make one pull-back, which is undone as one.
-                first = next(each for each, _ in waves if resembles(each, spam))
+                # Reports of one campaign make one pull-back, which is undone as one.
+                first = next(each for each, _ in campaigns if resembles(each, spam))
                 causes[row.id] = firsts.setdefault(first.sketch, first.id or row.id)
                 break
     found, people = defaultdict(list), LivePeople(config).current()
