@@ -16,7 +16,7 @@ from ubefilter.servers.milter_client import ask_milter
 MILTER = Check("milter")
 SOCKET = Check("socket")
 
-_ENVELOPE = Envelope(recipients=("doctor@ubefilter.invalid",), queue_id="doctor")
+_ENVELOPE = Envelope(recipients=(probe.RECIPIENT,), queue_id="doctor")
 _RELOAD = probe.reload_remedy(MILTER)
 
 

@@ -8,6 +8,8 @@ from ubefilter.doctor.finding import Check, Finding
 from ubefilter.message.mime import GTUBE
 
 TIMEOUT_SECONDS = 20
+RECIPIENT = "<doctor@ubefilter.invalid>"
+"""The daemons leave mail for this address out of the history."""
 
 
 def probe_message(is_spam: bool) -> bytes:

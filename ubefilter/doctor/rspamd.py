@@ -21,8 +21,9 @@ def check_rspamd(judge: Judge) -> Iterator[Finding]:
             f"it listens on {address}, but refuses every other machine.",
             "Add your mail servers to trusted_peers under [rspamd].",
         )
+    gtube = probe.probe_message(is_spam=True)
     try:
-        symbols = ask_rspamd(address, probe.probe_message(is_spam=True), probe.TIMEOUT_SECONDS)
+        symbols = ask_rspamd(address, gtube, probe.RECIPIENT, probe.TIMEOUT_SECONDS)
     except OSError as error:
         yield probe.unreachable(RSPAMD, address, error)
         return

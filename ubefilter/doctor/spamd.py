@@ -20,8 +20,9 @@ def check_spamd(judge: Judge) -> Iterator[Finding]:
         may_teach = settings.allow_tell and not all(each.is_loopback for each in peers)
         teaching = " Those in trusted_peers can teach it in any user's name."
         yield probe.open_to_others(SPAMD, address, teaching if may_teach else "")
+    gtube = probe.probe_message(is_spam=True)
     try:
-        status = ask_spamd(address, probe.probe_message(is_spam=True), probe.TIMEOUT_SECONDS)
+        status = ask_spamd(address, gtube, probe.RECIPIENT, probe.TIMEOUT_SECONDS)
     except OSError as error:
         yield probe.unreachable(SPAMD, address, error)
         return

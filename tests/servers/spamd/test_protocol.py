@@ -116,7 +116,9 @@ def test_exim_gets_the_verdict_as_the_only_field_and_never_an_empty_report(spamd
     head, report = spamd.ask("REPORT", EXIM + ham(1), version="SPAMC/1.2")
     assert [line[:13] for line in head] == ["SPAMD/1.1 0 E", "Spam: False ;"]
     assert re.fullmatch(rb"No, score=.* model=\w+\n", report)
-    assert " tests=gtube " in ask_spamd(InetAddress("127.0.0.1", spamd.port), GTUBE)
+    assert " tests=gtube " in ask_spamd(
+        InetAddress("127.0.0.1", spamd.port), GTUBE, "a@example.org"
+    )
 
 
 def test_a_compressed_message_or_one_without_a_length_gets_the_same_answer(spamd):

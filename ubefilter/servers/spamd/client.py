@@ -8,13 +8,14 @@ from ubefilter.servers.sockets import connect
 MAX_REPLY_BYTES = 64 * 1024
 
 
-def ask_spamd(address: Address, raw: bytes, timeout: float = 30) -> str:
+def ask_spamd(address: Address, raw: bytes, recipient: str, timeout: float = 30) -> str:
     """The report's first paragraph, which from ubefilter is the status field's value.
 
     Any fault is an OSError.
     """
     with connect(address, timeout) as connection, connection.makefile("rb") as stream:
-        connection.sendall(b"REPORT SPAMC/1.5\r\nContent-length: %d\r\n\r\n%s" % (len(raw), raw))
+        request = f"REPORT SPAMC/1.5\r\nRcpt: {recipient}\r\nContent-length: {len(raw)}\r\n\r\n"
+        connection.sendall(request.encode() + raw)
         connection.shutdown(socket.SHUT_WR)
         head, blank, report = stream.read(MAX_REPLY_BYTES).partition(b"\r\n\r\n")
     if not (head.startswith(b"SPAMD/") and blank):
