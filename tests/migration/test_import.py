@@ -37,6 +37,7 @@ score    LOCAL_BOTH 1 2 3 4
 """
 PARTS = "Content-Type: multipart/mixed; boundary=b\n\n--b\n\n"
 HTML = "Content-Type: text/html\n\n"
+REPORT = "Content-Type: message/delivery-status\n\n"
 QUOTED = "Content-Transfer-Encoding: quoted-printable\n\n"
 LONG = "some words\n" * 3000
 ABC = "body __A /a/\nbody __B /b/\nbody __C /c/\n"
@@ -199,7 +200,9 @@ def test_how_the_file_was_saved_makes_no_difference(imported, saved):
         (ABC + "meta __S __A - 2*__B\nmeta R __S == 1", "\nb", "\nc"),
         (r"body R /^ money/", "\na\n\n  money", "\na\n\nmoney"),
         ("body R /money/", HTML + "mo<b title='>'>ney", HTML + "a</table money</th>"),
-        ("body R /a b/", PARTS + "a\n--b\n\nb\n--b--\n", "Content-Type: text/csv\n\na b"),
+        ("body R /a b/", PARTS + "a\n--b\n\nb\n--b--\n", "Content-Type: text/x-vcard\n\na b"),
+        ("body R /a b/", "Content-Type: text/rfc822-headers\n\na b", REPORT + "a b"),
+        ("rawbody R /a b/", REPORT + "a b", "Content-Type: x/y\n\na b"),
         ("body R /a$/", PARTS + "a\n--b\nContent-Type: x/y\n\n--b\n\nb", PARTS + "a\n--b\n\nb"),
         pytest.param("body R /end/", f"\n{LONG}end", f"\n{LONG * 2}end", id="a long part"),
         (r"rawbody R /a \n/", QUOTED + "a=20\nb", QUOTED + "a \nb"),

@@ -16,7 +16,7 @@ from urllib.parse import unquote, urljoin
 from ubefilter.lazy import cached_property
 from ubefilter.message.charsets import decode
 from ubefilter.message.mime import Message
-from ubefilter.message.text_parts import UNOPENED, Role, TextPart, decode_transfer
+from ubefilter.message.text_parts import TNEF, Role, TextPart, decode_transfer
 from ubefilter.policy.rule_fields import FIELD, MAX_FIELD_CHARS, Fields, composed
 
 MAX_PIECES = 10_000
@@ -33,6 +33,8 @@ _JOINED = {
     "tocc": ("to", "cc"),
     "messageid": ("x-message-id", "resent-message-id", "x-original-message-id", "message-id"),
 }
+_REPORTS = ("message/delivery-status", "message/disposition-notification")
+_NOT_BODY = ("text/calendar", "text/x-vcard", TNEF)
 _UNDECODED = re.compile(
     r"received|(resent-)?(message-id|date)|mime-version|references|in-reply-to|list-.*"
 )
@@ -97,7 +99,9 @@ class SpamAssassinFields:
             return (line for each in self._paragraphs for line in _short_lines(_encoded(each)))
         if name == "rawbody":
             parts = (part for part in self._parts if part.span.media_type != "text/calendar")
-            return (chunk for part in parts for chunk in _chunks(_data(part)[:RAW_PART_BYTES]))
+            reports = (x.span for x in self._message.attachments if x.media_type in _REPORTS)
+            texts = chain(map(_data, parts), (x.raw[x.start : x.end] for x in reports))
+            return (chunk for text in texts for chunk in _chunks(text[:RAW_PART_BYTES]))
         if name == "uri":
             return map(_encoded, self._links())
         if name == "mimeheader":
@@ -138,14 +142,12 @@ class SpamAssassinFields:
     @cached_property
     def _rendered(self) -> tuple[str, list[str]]:
         """The text of all parts, and the links in their tags. Any other part is a blank line."""
-        files = (
-            x.span for x in self._message.attachments if not x.media_type.startswith("message/")
-        )
+        files = (x.span for x in self._message.attachments if x.media_type != "message/rfc822")
         texts = {(span.start, id(span.raw)): "" for span in files}
         links, room = [], MAX_FIELD_CHARS
         for part in self._parts:
             text, span = "", part.span
-            if room > 0 and span.media_type.startswith(("text/plain", "text/html", UNOPENED)):
+            if room > 0 and span.media_type not in _NOT_BODY:
                 text = decode(_data(part), part.charset)[:room]
                 room -= len(text)
                 if part.is_html:

@@ -78,6 +78,8 @@ def remarks(imported: Imported) -> Iterator[str]:
     for applies_to, difference in _DIFFERENCES.items():
         if applies_to in imported.lists:
             yield from (*_wrapped(difference, ""), "")
+    if any(field.endswith("body") for _, rule in imported.rules for field in rule.fields):
+        yield from ("Where a message's MIME is broken, body rules may see other text.", "")
     if imported.notes.inexact:
         yield "Carried over, but may match differently on some mail:"
         for caveat, names in imported.notes.inexact.items():
