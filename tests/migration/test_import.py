@@ -311,6 +311,11 @@ def test_a_rule_that_may_match_differently_is_named_with_the_metas_that_use_it(t
     assert "__U, __M, R" in as_toml(settings)
 
 
+def test_relative_bases_do_not_pile_up(imported):
+    config, _ = imported("uri R m{a/a/}")
+    assert not matched(config, HTML + "<base href=a/>" * 100).names
+
+
 def test_trusted_networks_become_relays_and_never_pass_unscored(imported):
     config, left_out = imported(
         "trusted_networks 203.0.113.1\nclear_trusted_networks\n"

@@ -23,6 +23,7 @@ MAX_PIECES = 10_000
 MAX_TAGS = 50_000
 """Tags, and as many character references, that are read in one part."""
 MAX_LINK_CHARS = 8192
+MAX_BASE_CHARS = 120
 # SpamAssassin's own limits, which decide what its rules see.
 LINE_BYTES = 2048
 HEADER_BYTES = 8192
@@ -254,19 +255,20 @@ def _render(source: str) -> tuple[str, list[str]]:
                 texts[-1] = texts[-1].removesuffix(" ")
             texts.append(space)
             is_after_space = True
-        if (
-            attributes
-            and tag in _LINK_ATTRIBUTES
-            and (x := _LINK_ATTRIBUTES[tag].search(attributes))
-        ):
-            link = x[1][:MAX_LINK_CHARS].lstrip("\"'").replace("\n", "").strip()
-            # Only with its semicolon, since a query may have a key such as "&copy".
-            link = _WHOLE_REFERENCE.sub(lambda each: _unescape(each[0]), link)
+        if tag in _LINK_ATTRIBUTES and len(links) < MAX_PIECES:
+            link = _link(tag, attributes)
+            if tag == "base" and "://" in link and len(link) <= MAX_BASE_CHARS:
+                base = link
             with suppress(ValueError):
-                link = urljoin(base, link)
-            base = link if tag == "base" else base
-            links.append(link)
+                links += [urljoin(base, link)] if link else []
     return "".join(texts), links
+
+
+def _link(tag: str, attributes: str) -> str:
+    found = _LINK_ATTRIBUTES[tag].search(attributes)
+    link = found[1][:MAX_LINK_CHARS].lstrip("\"'").replace("\n", "").strip() if found else ""
+    # Only with its semicolon, since a query may have a key such as "&copy".
+    return _WHOLE_REFERENCE.sub(lambda each: _unescape(each[0]), link)
 
 
 def _repaired(link: str) -> str:
