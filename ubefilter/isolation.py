@@ -4,22 +4,30 @@ A PDF can keep PDFium busy for hours, and a rule RE2 for minutes, and nothing in
 C. The fork also keeps a crash from the caller, and PDFium, which is not thread-safe, from threads.
 """
 
+import atexit
 import gc
 import os
 import pickle
 import resource
 import signal
+import socket
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, Generic, NamedTuple, NoReturn, TypeVar
+from typing import Any, BinaryIO, Generic, NamedTuple, NoReturn, TypeVar
 
 MEMORY_BYTES = 32 * 1024 * 1024
-"""On top of what the caller has."""
+"""On top of what the process has when the work starts."""
 WALL_SECONDS = 10
 """A fork of a process with threads can inherit a lock that nobody will release."""
+IDLE_SECONDS = 60
+KEPT_GROWTH_BYTES = 12 * 1024 * 1024
+"""A process that waits for more work ends after that time, or once it has grown by this much."""
 
 T = TypeVar("T")
+
+_STARTED, _RESULT, _ENDED = range(3)
 
 
 class Outcome(NamedTuple, Generic[T]):
@@ -29,24 +37,14 @@ class Outcome(NamedTuple, Generic[T]):
     seconds: float
 
 
-def isolated(work: Callable[[], Iterator[T]], seconds: float) -> Outcome[T]:
-    """Whatever `work` yields within that much CPU time. Import beforehand, to do so only once."""
-    ours, theirs = os.pipe()
-    with os.fdopen(ours, "rb") as reader:
-        with os.fdopen(theirs, "wb") as writer:
-            if not (pid := os.fork()):
-                _serve(work, seconds, writer)
-        results: list[T] = []
-        try:
-            while (answer := pickle.load(reader))[0]:
-                results.append(answer[1])
-            failure = answer[1]
-        except (EOFError, pickle.UnpicklingError):
-            failure = "it takes too much time or memory"
-    with suppress(ChildProcessError):  # The caller may ignore SIGCHLD.
-        usage = os.wait4(pid, 0)[2]
-        seconds = usage.ru_utime + usage.ru_stime
-    return Outcome(results, failure, seconds)
+def isolated(work: Callable[[], Iterator[T]], seconds: float, reuse: bool = False) -> Outcome[T]:
+    """Whatever `work` yields within that much CPU time. Import beforehand, to do so only once.
+
+    A fork costs more than reading most files. With `reuse`, `work` may be pickled for a process
+    that is left from earlier work.
+    """
+    child = _kept_child(work, seconds) if reuse else None
+    return (child or _Child(work, seconds, reuse)).outcome(seconds)
 
 
 def stop_after(seconds: float) -> None:
@@ -54,33 +52,135 @@ def stop_after(seconds: float) -> None:
     signal.setitimer(signal.ITIMER_PROF, seconds)
 
 
-def _serve(work: Callable[[], Iterator[T]], seconds: float, writer: BinaryIO) -> NoReturn:
-    def send(is_result: bool, value: object) -> None:
-        pickle.dump((is_result, value), writer)
-        writer.flush()
+class _Child:
+    def __init__(self, work: Callable[[], Iterator[Any]], seconds: float, may_stay: bool) -> None:
+        self._channel, theirs = socket.socketpair()
+        self._channel.setblocking(True)
+        self._reader = self._channel.makefile("rb")
+        self._used = 0.0
+        with theirs:
+            try:
+                self._pid = os.fork()
+            except OSError:
+                self.close()
+                raise
+            if not self._pid:
+                _serve(work, seconds, theirs, may_stay)
 
+    def takes(self, job: bytes) -> bool:
+        """False if it has ended meanwhile."""
+        try:
+            self._channel.sendall(job, socket.MSG_NOSIGNAL)
+            pickle.load(self._reader)
+        except (EOFError, ConnectionError):
+            self._wait()
+            return False
+        return True
+
+    def outcome(self, seconds: float) -> Outcome[Any]:
+        results, before = [], self._used
+        try:
+            while (answer := pickle.load(self._reader))[0] == _RESULT:
+                results.append(answer[1])
+            failure, self._used, stays = answer[1]
+        except (EOFError, pickle.UnpicklingError):
+            failure, stays = "it takes too much time or memory", False
+            self._used += seconds
+        if not stays:
+            self._wait()
+        outcome = Outcome(results, failure, self._used - before)
+        if stays:
+            _kept.append(self)
+        return outcome
+
+    def close(self) -> None:
+        self._reader.close()
+        self._channel.close()
+
+    def _wait(self) -> None:
+        self.close()
+        with suppress(ChildProcessError):  # The caller may ignore SIGCHLD.
+            usage = os.wait4(self._pid, 0)[2]
+            self._used = usage.ru_utime + usage.ru_stime
+
+
+_kept: list[_Child] = []
+
+
+def _kept_child(work: Callable[[], Iterator[Any]], seconds: float) -> _Child | None:
+    """One that has started on the work."""
+    with suppress(IndexError):  # Threads share the list.
+        while not (child := _kept.pop()).takes(pickle.dumps((work, seconds))):
+            pass
+        return child
+    return None
+
+
+def _disown() -> None:
+    while _kept:
+        _kept.pop().close()
+
+
+os.register_at_fork(after_in_child=_disown)
+atexit.register(_disown)
+
+
+def _serve(
+    work: Callable[[], Iterator[Any]], seconds: float, channel: socket.socket, may_stay: bool
+) -> NoReturn:
     try:
-        _limit(seconds, keep=writer.fileno())
-        for result in work():
-            send(True, result)
-        send(False, None)
-    except Exception as error:
-        send(False, str(error) or type(error).__name__)
+        _detach(keep=channel.fileno())
+        channel.setblocking(True)
+        reader, writer = channel.makefile("rb"), channel.makefile("wb")
+        most = _size() + KEPT_GROWTH_BYTES
+        while True:
+            failure = _run(work, seconds, writer)
+            del work
+            stays = may_stay and _size() <= most
+            _send(writer, _ENDED, (failure, time.process_time(), stays))
+            if not stays:
+                break
+            signal.alarm(IDLE_SECONDS)
+            work, seconds = pickle.load(reader)
+            signal.alarm(0)
+            _send(writer, _STARTED, None)
     finally:
         os._exit(0)
 
 
-def _limit(seconds: float, keep: int) -> None:
-    gc.disable()  # A collection would copy all of the caller's memory.
+def _detach(keep: int) -> None:
+    gc.freeze()  # A collection would copy all of the caller's memory.
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     for number in (signal.SIGPROF, signal.SIGALRM):
         signal.signal(number, signal.SIG_DFL)
-    stop_after(seconds)
-    signal.alarm(WALL_SECONDS + int(seconds))
     # The caller's sockets and locks must not outlast it here, nor a library write to its log.
     os.closerange(0, keep)
     os.closerange(keep + 1, 1 + max(int(each.name) for each in Path("/proc/self/fd").iterdir()))
-    size = int(Path("/proc/self/statm").read_bytes().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with suppress(ValueError):  # The caller's own limit is lower.
-        resource.setrlimit(resource.RLIMIT_AS, (size + MEMORY_BYTES,) * 2)
+
+
+def _run(work: Callable[[], Iterator[Any]], seconds: float, writer: BinaryIO) -> str | None:
+    """Sends the results, and returns why they ended early."""
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    try:
+        stop_after(seconds)
+        signal.alarm(WALL_SECONDS + int(seconds))
+        with suppress(ValueError):  # The caller's own limit is lower.
+            resource.setrlimit(resource.RLIMIT_AS, (_size() + MEMORY_BYTES, limits[1]))
+        for result in work():
+            _send(writer, _RESULT, result)
+    except Exception as error:
+        return str(error) or type(error).__name__
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+        stop_after(0)
+    return None
+
+
+def _send(writer: BinaryIO, kind: int, value: object) -> None:
+    pickle.dump((kind, value), writer)
+    writer.flush()
+
+
+def _size() -> int:
+    return int(Path("/proc/self/statm").read_bytes().split()[0]) * resource.getpagesize()

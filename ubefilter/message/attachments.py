@@ -159,7 +159,7 @@ def _findings(files: list[tuple[Attachment, str]], budget: Budget) -> Iterator[F
             if is_logo(kind, data):
                 yield from read()
             else:
-                results, failure, seconds = isolated(read, min(left, FILE_SECONDS))
+                results, failure, seconds = isolated(read, min(left, FILE_SECONDS), reuse=True)
                 left -= seconds
                 yield from results
                 if failure:

@@ -3,7 +3,7 @@
 import ctypes
 import math
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, repeat
 
 import pypdfium2
 import pypdfium2.raw as pdfium
@@ -19,18 +19,26 @@ SCANNED_PAGES = 3
 SCANNED_SIDE = 1700
 """Pixels along a page's longer side, which for A4 is 145 to the inch."""
 
+_WITH_IMAGES = frozenset({pdfium.FPDF_PAGEOBJ_IMAGE, pdfium.FPDF_PAGEOBJ_FORM})
+
 
 def read_pdf(data: bytes) -> Iterator[Finding]:
     """The codes come last, since drawing a page takes longest."""
-    document = pypdfium2.PdfDocument(data)
+    with pypdfium2.PdfDocument(data) as document:
+        yield from _read(document)
+
+
+def _read(document: pypdfium2.PdfDocument) -> Iterator[Finding]:
+    # Most have one page, which is then parsed only once. Several might not fit in memory.
+    only = document[0] if len(document) == 1 else None
     for number in range(min(len(document), MAX_PAGES)):
-        page = document[number]
+        page = only or document[number]
         yield from (("link", link) for link in islice(_links(document, page), MAX_PAGE_LINKS))
         text = page.get_textpage()
         yield "text", text.get_text_range(0, min(text.count_chars(), MAX_PAGE_CHARS))
-        page.close()
+        (text if only else page).close()
     for number in range(min(len(document), SCANNED_PAGES)):
-        page = document[number]
+        page = only or document[number]
         yield from _large_images(page)
         bitmap = page.render(SCANNED_SIDE / max(page.get_size()), grayscale=True)
         yield from scan(bitmap.to_numpy())
@@ -42,6 +50,12 @@ def read_pdf(data: bytes) -> Iterator[Finding]:
 
 def _large_images(page: pypdfium2.PdfPage) -> Iterator[Finding]:
     """PDFium would decode a scanned sheet whole, and for want of memory leave the page blank."""
+    # The library's own walk makes a Python object of each word on the page.
+    objects = map(
+        pdfium.FPDFPage_GetObject, repeat(page.raw), range(pdfium.FPDFPage_CountObjects(page))
+    )
+    if _WITH_IMAGES.isdisjoint(map(pdfium.FPDFPageObj_GetType, objects)):
+        return
     for image in page.get_objects([pdfium.FPDF_PAGEOBJ_IMAGE]):
         if math.prod(image.get_px_size()) > SCANNED_PIXELS and image.get_filters() == ["DCTDecode"]:
             yield from read_image("image/jpeg", bytes(image.get_data()))
