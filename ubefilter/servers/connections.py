@@ -80,7 +80,7 @@ class Connections:
             with client, suppress(OSError):
                 client.send(self._too_busy, socket.MSG_DONTWAIT)
             return
-        address = None if client.family == socket.AF_UNIX else plain_address(peer[0])
+        address = plain_address(peer[0]) if isinstance(peer, tuple) else None
         self._starting.add(task := self._loop.create_task(self._start(client, address)))
         task.add_done_callback(self._started)
 

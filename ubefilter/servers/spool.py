@@ -1,5 +1,6 @@
 """Where a message waits during its transaction, so that slow peers tie up disk, not memory."""
 
+import io
 import ipaddress
 import tempfile
 from collections import Counter
@@ -7,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from functools import partial
+from typing import BinaryIO
 
 from ubefilter.policy.log import log
 
@@ -60,7 +62,7 @@ class Spool:
         self._message_bytes = room.message_bytes
         self._claim = partial(room.claim, client, share)
         self._claimed = 0
-        self._file = tempfile.SpooledTemporaryFile(BLOCK_BYTES)  # noqa: SIM115
+        self._file: BinaryIO = io.BytesIO()
 
     def append(self, block: bytes) -> None:
         self.size += len(block)
@@ -89,7 +91,7 @@ class Spool:
 
     def blocks(self) -> Iterator[bytes]:
         self._file.seek(0)
-        return iter(lambda: self._file.read(BLOCK_BYTES), b"")
+        return iter(partial(self._file.read, BLOCK_BYTES), b"")
 
     def close(self) -> None:
         if self._claimed:
@@ -101,8 +103,10 @@ class Spool:
     def _write(self, pieces: Iterable[bytes | memoryview]) -> None:
         try:
             for piece in pieces:
-                if len(piece) > BLOCK_BYTES:
-                    self._file.rollover()  # before it is copied into memory
+                file = self._file
+                if isinstance(file, io.BytesIO) and file.tell() + len(piece) > BLOCK_BYTES:
+                    self._file = tempfile.TemporaryFile()  # noqa: SIM115
+                    self._file.write(file.getvalue())
                 self._file.write(piece)
             self._file.flush()
         except OSError as error:

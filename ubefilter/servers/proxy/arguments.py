@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Container
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ubefilter.servers.proxy import replies
 from ubefilter.servers.proxy.replies import Refusal
@@ -33,8 +34,7 @@ _EXTENSIONS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Argument:
+class Argument(Struct, frozen=True):
     address: str
     """Without its brackets; empty for the null sender."""
     parameters: tuple[tuple[str, str], ...]
@@ -61,7 +61,9 @@ def parse_argument(keyword: str, text: str) -> Argument:
     if not found or found[1].upper() != keyword or _CONTROL.search(text):
         raise Refusal(replies.BAD_SYNTAX)
     # RFC 5321 appendix C: a source route is to be ignored.
-    address = _SOURCE_ROUTE.sub("", found[2] or found[3] or "")
+    address = found[2] or found[3] or ""
+    if address.startswith("@"):
+        address = _SOURCE_ROUTE.sub("", address)
     if keyword == "TO" and not address:
         raise Refusal(replies.BAD_SYNTAX)
     parameters, size = [], 0

@@ -65,20 +65,19 @@ class Connection(SMTP):
         self._farewell = farewell
         self.restart_clock(seconds)
 
-    async def say(self, *answers: Reply) -> None:
-        await self._write(b"".join(map(bytes, answers)))
+    async def say(self, data: bytes) -> None:
+        transport = self._writer.transport
+        if transport.is_closing():  # uvloop would raise a RuntimeError
+            raise ConnectionResetError
+        transport.write(data)
+        if transport.get_write_buffer_size():
+            await self._writer.drain()
 
     async def push(self, status: str | bytes) -> None:
         """aiosmtpd's own replies, of which one would quote the client's bytes."""
         if isinstance(status, str) and status.startswith('500 Error: command "'):
             status = str(replies.UNKNOWN_COMMAND)
-        await self._write((status.encode() if isinstance(status, str) else status) + b"\r\n")
-
-    async def _write(self, data: bytes) -> None:
-        if self._writer.is_closing():  # uvloop would raise a RuntimeError
-            raise ConnectionResetError
-        self._writer.write(data)
-        await self._writer.drain()
+        await self.say((status.encode() if isinstance(status, str) else status) + b"\r\n")
 
     def hang_up(self, farewell: Reply | None) -> None:
         if transport := cast(asyncio.Transport | None, self.transport):
@@ -118,7 +117,7 @@ class Connection(SMTP):
             self.hang_up(None)  # the client left, or its PROXY header had no end
 
     def _reset_timeout(self, duration: float | None = None) -> None:
-        self.restart_clock(duration)
+        self._clock.set(duration or self._timeout_duration)
 
     def _cb_client_connected(self, reader: Any, writer: Any) -> None:
         self._reader: asyncio.StreamReader = reader

@@ -4,7 +4,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from ubefilter.message.line_ends import count_pairs
+
 _END = b"\r\n.\r\n"
+_CR, _LF = (np.array(code, np.uint8) for code in b"\r\n")
 
 
 class DataReader:
@@ -24,7 +27,12 @@ class DataReader:
     def feed(self, block: bytes) -> bytes:
         """The next part of the message."""
         window = self._before + self._undecided + block
-        end = window.find(_END)
+        # Searching is slow, and the only line that starts with a dot is most often the last.
+        dots = count_pairs(window, b"\n.")
+        if dots == 1 and window.endswith(_END):
+            end, dots = len(window) - len(_END), 0
+        else:
+            end = window.find(_END) if dots else -1
         if end >= 0:
             cut, self.rest = end + 2, window[end + len(_END) :]
         elif window.endswith((b"\n.", b"\n.\r")):
@@ -33,7 +41,7 @@ class DataReader:
             cut = len(window)
         decided, self._undecided = window[:cut], window[cut:]
         self._before = decided[-2:]
-        return self._mend_line_ends(_unstuffed(decided)[2:])
+        return self._mend_line_ends((_unstuffed(decided) if dots else decided)[2:])
 
     def _mend_line_ends(self, text: bytes) -> bytes:
         """A run of CRs, with or without an LF after it, is one line end."""
@@ -52,13 +60,11 @@ class DataReader:
 def _has_bare_line_end(text: bytes) -> bool:
     """A first LF and a last CR do not count, since their other halves may lie outside."""
     codes = np.frombuffer(text, np.uint8)
-    return bool(((codes[:-1] == ord("\r")) != (codes[1:] == ord("\n"))).any())
+    return bool((codes[:-1] == _CR).tobytes() != (codes[1:] == _LF).tobytes())
 
 
 def _unstuffed(text: bytes) -> bytes:
     """Not with a regular expression, which takes seconds if millions of lines have a dot."""
-    if b"\n." not in text:
-        return text
     if _has_bare_line_end(text):
         # A client that ends its lines with bare LF doubles the dots after those too.
         text = text.replace(b"\r\n..", b"\r\n...").replace(b"\n..", b"\n.")
@@ -71,6 +77,8 @@ def on_the_wire(blocks: Iterable[bytes]) -> Iterator[bytes]:
     for block in filter(None, blocks):
         if ready:
             yield ready
-        ready = (last + block).replace(b"\n.", b"\n..")[1:]
+        ready = block.replace(b"\n.", b"\n..") if count_pairs(block, b"\n.") else block
+        if last == b"\n" and block.startswith(b"."):
+            ready = b"." + ready
         last = block[-1:]
     yield ready + (b".\r\n" if last == b"\n" else _END)

@@ -33,7 +33,7 @@ class Link(asyncio.Protocol):
         """The extensions that the downstream named, with their arguments."""
         self.transactions = 0
         self.had_refusal = False
-        self._seconds = seconds
+        self._seconds, self._loop = seconds, asyncio.get_running_loop()
         self._unread = bytearray()
         self._fault: DownstreamFault | None = None
         self._event: asyncio.Future[None] | None = None
@@ -57,7 +57,7 @@ class Link(asyncio.Protocol):
 
     async def reply(self) -> Reply:
         while not (found := _REPLY.match(self._unread)):
-            if not _UNFINISHED_REPLY.fullmatch(self._unread):
+            if self._unread and not _UNFINISHED_REPLY.fullmatch(self._unread):
                 raise DownstreamFault(f"it sent {bytes(self._unread[:80])!r}, which is no reply")
             await self._next_event()
         lines = [line[4:510].translate(_PRINTABLE) for line in found[0].splitlines()]
@@ -126,7 +126,7 @@ class Link(asyncio.Protocol):
     async def _next_event(self) -> None:
         if self._fault:
             raise self._fault
-        self._event = asyncio.Future()
+        self._event = self._loop.create_future()
         self._clock.set(self._seconds)
         try:
             await self._event

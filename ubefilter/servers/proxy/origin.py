@@ -3,9 +3,10 @@
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from email.utils import formatdate
 from functools import lru_cache
+
+from msgspec import Struct
 
 from ubefilter.config.patterns import plain_address
 from ubefilter.servers.proxy import replies
@@ -47,15 +48,14 @@ def printable_hostname(name: str) -> str:
     return _NOT_IN_HOSTNAME.sub("?", name[:255])
 
 
-@dataclass(frozen=True, slots=True)
-class Origin:
+class Origin(Struct, frozen=True):
     address: str | None
     """The peer's IP address, or the one that its PROXY header gave."""
     trusted: bool
     hello: str
     protocol: str
     """As RFC 3848 names it: SMTP, ESMTP, ESMTPS, LMTP or LMTPS."""
-    xforward: dict[str, str] = field(default_factory=dict)
+    xforward: dict[str, str] = {}
 
     @property
     def lmtp(self) -> bool:
@@ -100,8 +100,10 @@ class Origin:
         """Whether the peer is one of the site's mail servers, which has recorded the hop."""
         if not self.trusted:
             return False
-        writers = _RECEIVED_BY.findall(top_received[:2000].lower())
-        return self.lmtp or bool(self.xforward) or self.hello.lower().encode() in writers
+        if self.lmtp or self.xforward:
+            return True
+        name, field = self.hello.lower().encode(), top_received[:2000].lower()
+        return name in field and name in _RECEIVED_BY.findall(field)
 
     def login(self, top_received: bytes) -> str | None:
         """As Postfix's smtpd_sasl_authenticated_header records it. XFORWARD has no word for it.

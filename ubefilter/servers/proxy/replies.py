@@ -1,10 +1,9 @@
 """SMTP replies, and the proxy's own. Whatever is no fault of the sender's is temporary."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(Struct, frozen=True):
     code: int
     text: str
     """Printable ASCII, with LF between the lines of a long reply."""

@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
+from types import SimpleNamespace
+from typing import Any, cast
 
 from aiosmtpd.proxy_protocol import V2_CMD, ProxyData
 
@@ -27,7 +29,7 @@ QUIT_SECONDS = 1
 
 _PASSED_THROUGH = ("8BITMIME", "SMTPUTF8", "DSN", "ENHANCEDSTATUSCODES")
 
-Verb = Callable[[str], Awaitable[Reply | None]]
+Verb = Callable[["Session", str], Awaitable[Reply | None]]
 
 
 class Session(Connection):
@@ -44,25 +46,12 @@ class Session(Connection):
         self._mail_deferred = self._leaving = False
         self._commands = 0
         super().__init__(self._plan, self._trusted and self._plan.settings.proxy_protocol)
-        verbs: dict[str, Verb] = {
-            "HELO": partial(self._greet, "SMTP"),
-            "EHLO": partial(self._greet, "ESMTP"),
-            "LHLO": partial(self._greet, "LMTP"),
-            "STARTTLS": self._starttls,
-            "XFORWARD": self._take_xforward,
-            "MAIL": self._mail,
-            "RCPT": self._rcpt,
-            "DATA": self._data,
-            "RSET": self._rset,
-            "NOOP": partial(_always, replies.OK),
-            "VRFY": partial(_always, replies.CANNOT_VERIFY),
-            "HELP": partial(_always, replies.HELP),
-        }
-        self._smtp_methods |= {name: partial(self._run_verb, verb) for name, verb in verbs.items()}
+        # Binding all the verbs for each connection would cost more than finding the few it uses.
+        self._smtp_methods = cast(dict[str, Any], SimpleNamespace(get=self._find_verb))
 
     def __dir__(self) -> Iterable[str]:
         # aiosmtpd searches every attribute for verbs and hooks, which costs more than scoring.
-        return ("smtp_QUIT", "handle_PROXY")
+        return ("handle_PROXY",)
 
     @property
     def is_open(self) -> bool:
@@ -93,6 +82,11 @@ class Session(Connection):
         self._trusted = self._plan.trusts(self._address)
         return True
 
+    def _find_verb(self, name: str) -> Callable[[str], Awaitable[None]] | None:
+        if name in _VERBS:
+            return partial(self._run_verb, _VERBS[name])
+        return self.smtp_QUIT if name == "QUIT" else None
+
     async def _run_verb(self, verb: Verb, argument: str | None) -> None:
         self._commands += 1
         if self._commands > 2 * self._plan.limits.recipients + SPARE_COMMANDS:
@@ -102,19 +96,19 @@ class Session(Connection):
         self._connections.on_active(self)
         self.hold_clock()
         try:
-            reply = await verb(argument or "")
+            reply = await verb(self, argument or "")
         except Refusal as refusal:
             reply = refusal.reply
         self.restart_clock()
         if self._leaving:
             self.leave()
         if reply:
-            await self.say(reply)
+            await self.say(bytes(reply))
         if self._commands % 20 == 0:
             await asyncio.sleep(0)  # or a client that pipelines would have the worker to itself
         return None
 
-    async def _greet(self, protocol: str, name: str) -> Reply:
+    async def _greet(self, name: str, protocol: str) -> Reply:
         if protocol == "LMTP" and not self._trusted:
             return replies.LMTP_FORBIDDEN
         if not name:
@@ -182,15 +176,15 @@ class Session(Connection):
         if (invitation := transaction.invite_data()) is not replies.SEND_DATA:
             return invitation
         self.restart_clock()
-        await self.say(invitation)
+        await self.say(bytes(invitation))
         with transaction.open_spool() as spool:
             await self.receive(spool)
-            *others, last = await transaction.deliver(spool)
+            *others, last = await transaction.deliver(spool, self._writer.transport)
         self._end_transaction()
         self._commands = 0
         if others:
             self.restart_clock()
-            await self.say(*others)
+            await self.say(b"".join(map(bytes, others)))
         return last
 
     async def _rset(self, argument: str) -> Reply:
@@ -209,5 +203,21 @@ class Session(Connection):
         self._transaction, self._xforward, self._mail_deferred = None, {}, False
 
 
-async def _always(reply: Reply, argument: str) -> Reply:
+async def _always(reply: Reply, session: Session, argument: str) -> Reply:
     return reply
+
+
+_VERBS: dict[str, Verb] = {
+    "HELO": partial(Session._greet, protocol="SMTP"),
+    "EHLO": partial(Session._greet, protocol="ESMTP"),
+    "LHLO": partial(Session._greet, protocol="LMTP"),
+    "STARTTLS": Session._starttls,
+    "XFORWARD": Session._take_xforward,
+    "MAIL": Session._mail,
+    "RCPT": Session._rcpt,
+    "DATA": Session._data,
+    "RSET": Session._rset,
+    "NOOP": partial(_always, replies.OK),
+    "VRFY": partial(_always, replies.CANNOT_VERIFY),
+    "HELP": partial(_always, replies.HELP),
+}

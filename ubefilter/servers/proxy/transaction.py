@@ -12,6 +12,7 @@ from ubefilter.config.patterns import parse_client
 from ubefilter.message.headers import split_message
 from ubefilter.message.mail import Envelope, Mail
 from ubefilter.policy.log import log
+from ubefilter.servers.peers import vouched_for
 from ubefilter.servers.proxy import replies
 from ubefilter.servers.proxy.arguments import Argument
 from ubefilter.servers.proxy.downstream import Downstream
@@ -102,12 +103,12 @@ class Transaction:
         client = self._origin.client_address
         return self._shared.spools.open(client or self._origin.address, is_relay=client is None)
 
-    async def deliver(self, spool: Spool) -> list[Reply]:
+    async def deliver(self, spool: Spool, client: asyncio.BaseTransport) -> list[Reply]:
         """One reply for an SMTP client, and one for each recipient for an LMTP client."""
         rejection = None
         if not spool.overflow:
             now = time.monotonic()
-            rejection = await asyncio.to_thread(self._filter, spool, now)
+            rejection = await asyncio.to_thread(self._filter, spool, now, client)
         if refusal := rejection or _OVERFLOWS.get(spool.overflow):
             answers = [refusal] * self.recipient_count
         else:
@@ -125,8 +126,10 @@ class Transaction:
             del counts[address]
 
     def _breaks_promise(self, argument: Argument) -> bool:
-        lost = {name for name, _ in argument.parameters if name not in self._relay.offers}
-        return any(name in self._promised for name in lost)
+        for name, _ in argument.parameters:
+            if name in self._promised and name not in self._relay.offers:
+                return True
+        return False
 
     def _keep_apart(self, recipient: Argument) -> bool:
         if self._origin.lmtp or not self._relay.recipients:
@@ -134,7 +137,7 @@ class Transaction:
         holds, sender = self._shared.refused.holds, self._sender.address
         return holds(sender, recipient.address) or holds(sender, self._relay.recipients[0].address)
 
-    def _filter(self, spool: Spool, since: float) -> Reply | None:
+    def _filter(self, spool: Spool, since: float, client: asyncio.BaseTransport) -> Reply | None:
         """In a thread. Return a refusal, or leave the message in the spool as it is to go on."""
         plan, service = self._plan, self._shared.service
         with service.turn(spool.size):
@@ -145,7 +148,7 @@ class Transaction:
                 log(f"queue_id={self._queue_id} was refused: {replies.LOOPING}")
                 return replies.LOOPING
             top_received = hops[0] if hops else b""
-            envelope = self._envelope(self._origin.login(top_received))
+            envelope = vouched_for(self._envelope(self._origin.login(top_received)), client)
             # An LMTP client has queued the message already, and could only bounce it.
             may_reject = not (plan.settings.tag_only or self._origin.lmtp)
             outcome = service.filter(Mail(raw, envelope), since, may_reject, may_quarantine=False)
@@ -159,11 +162,11 @@ class Transaction:
     def _envelope(self, login: str | None) -> Envelope:
         # A trusted peer that names no client may still be a relay, whose Received field does.
         peer, senders = self._origin.address, self._shared.service.judge.senders
-        relay = peer if senders.is_named_relay(parse_client(peer)) else None
+        relay = peer if senders.relays and senders.is_named_relay(parse_client(peer)) else None
         return Envelope(
             client_address=self._origin.client_address or relay,
             sender=self._sender.address,
-            recipients=tuple(recipient.address for recipient in self._relay.recipients),
+            recipients=tuple([recipient.address for recipient in self._relay.recipients]),
             queue_id=self._queue_id,
             helo=self._origin.client_hello,
             login=login,
