@@ -1,9 +1,12 @@
 """Tables of keyed hashes, which retraining writes and the daemons read."""
 
 import random
+import time
+from contextvars import copy_context
 
 import pytest
 
+from ubefilter.state.directory import FILES_AS_OF
 from ubefilter.state.keyed_tables import LiveTable, site_secret, table_path, write_table
 
 
@@ -66,3 +69,20 @@ def test_a_damaged_table_is_empty_and_says_why(tmp_path, name, content, problem)
     table = LiveTable(tmp_path, "t").current()
     assert table.get("to", "a") is None
     assert problem in table.problem
+
+
+def test_messages_share_a_look_at_a_table_only_if_it_was_taken_after_they_ended(tmp_path):
+    secret, live = site_secret(tmp_path), LiveTable(tmp_path, "t")
+
+    def value_for(ended):
+        def look():
+            FILES_AS_OF.set(ended)
+            return live.current().at(1)
+
+        return copy_context().run(look)
+
+    write_table(tmp_path, "t", secret, {1: 1})
+    ended = time.monotonic()
+    assert value_for(ended) == 1
+    write_table(tmp_path, "t", secret, {1: 2, 2: 2})
+    assert [value_for(ended), value_for(time.monotonic())] == [1, 2]

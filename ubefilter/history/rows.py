@@ -113,7 +113,7 @@ def header_facts(raw: bytes) -> Facts:
 
 
 def _header(message: Message, decode: Callable[[bytes], str]) -> tuple[str, str, str, str]:
-    first = dict(reversed(message.server_fields))
+    first = message.first_values
     return (
         _clean(next(iter(message.authors), "")),
         _clean(decode(first.get(b"from", b""))),
@@ -123,7 +123,7 @@ def _header(message: Message, decode: Callable[[bytes], str]) -> tuple[str, str,
 
 
 def message_id(message: Message) -> str:
-    return _clean(next(iter(message.values(b"message-id")), b"").strip().decode(errors="replace"))
+    return _clean(message.first_values.get(b"message-id", b"").strip().decode(errors="replace"))
 
 
 def _decode_alone(value: bytes) -> str:
@@ -142,18 +142,21 @@ def _reasons(evidence: Evidence, verdict: Verdict) -> tuple[Weighed, Weighed]:
     traits: dict[str, float] = {}
     for each in found.traits[:MAX_TRAITS]:
         if abs(each.points) >= TELLING_POINTS:
-            sentence = _unquoted(each)  # Two traits may then have the same.
+            sentence = _unquoted(each.trait, each.detail)  # Two traits may then have the same.
             traits[sentence] = traits.get(sentence, 0.0) + each.points
-    return (
-        tuple((name, round(points, 2)) for name, points in parts.items() if points),
-        tuple((_clean(sentence), round(points, 2)) for sentence, points in traits.items()),
-    )
+    return _rounded(parts), _rounded(traits)
 
 
-def _unquoted(trait: Trait) -> str:
+def _rounded(found: dict[str, float]) -> Weighed:
+    # Rounding to decimal places goes by way of text, which is slow.
+    return tuple([(name, round(100 * points) / 100) for name, points in found.items() if points])
+
+
+@lru_cache(1024)
+def _unquoted(trait: str, detail: str) -> str:
     """The history does not quote a message's text."""
-    sentence, is_quoting, _ = trait.sentence.partition(': "')
-    return sentence + "." * bool(is_quoting)
+    sentence, is_quoting, _ = Trait(trait, 0, detail).sentence.partition(': "')
+    return _clean(sentence + "." * bool(is_quoting))
 
 
 def make_row(id: str, verdict: Verdict, envelope: Envelope, facts: Facts) -> Row:

@@ -1,6 +1,7 @@
 """Finding the text of an HTML page that its reader can't see. In doubt, text is visible."""
 
-from itertools import chain
+from itertools import chain, compress
+from operator import attrgetter
 
 from selectolax.lexbor import LexborNode
 
@@ -25,6 +26,7 @@ _LAYOUT = frozenset(["div", "table", "tbody", "td", "th", "tr"])
 _PRESENTATIONAL = "[color],[size],[bgcolor],[background],[hidden],dialog,details,summary,bdo"
 LINK_TAGS = ("a", "x-a")
 _PLAIN = Style()
+_IS_BACKWARDS = attrgetter("is_backwards")
 
 Paint = tuple[Colour, Colour]
 """The colour of the text, and that behind it."""
@@ -38,7 +40,7 @@ def apply_styles(
     An element that is shown backwards gets the characters that have that effect.
     """
     matcher = Matcher(root, allowance)
-    rules = read_rules(sheets, allowance)
+    rules = read_rules(sheets, allowance) if sheets else []
     hiding = [rule for rule in rules if _may_hide(rule)]
     search = _search(root, matcher, hiding)
     # Applying every rule is slow, and the others can only bring text back.
@@ -102,12 +104,11 @@ def _presentation(node: LexborNode) -> Declarations:
 def _search(root: LexborNode, matcher: Matcher, rules: list[Rule]) -> "_Search":
     nodes, styles = _styled(root, matcher, rules)
     search, kinds = _Search(styles), set(styles.values())
-    if any(style.is_backwards for style in kinds):
+    if any(map(_IS_BACKWARDS, kinds)):
         search.backwards = [node for node in nodes if styles[node.mem_id].is_backwards]
     if suspects := _suspects(kinds):
-        for node, by_colour in zip(nodes, map(suspects.get, styles.values()), strict=True):
-            if by_colour is not None:
-                search.look_under(node, by_colour)
+        for node in compress(nodes, map(suspects.__contains__, styles.values())):
+            search.look_under(node, suspects)
     return search
 
 
@@ -118,8 +119,8 @@ def _styled(
     outer: dict[int, Declarations] = {}
     presented = root.css(_PRESENTATIONAL)
     spend(matcher.allowance, 5 * len(presented))
-    presentations = ((node, _presentation(node)) for node in presented)
-    for node, declarations in chain(presentations, matcher.matches(rules)):
+    presentations = zip(presented, map(_presentation, presented), strict=True)
+    for node, declarations in chain(presentations, matcher.matches(rules) if rules else ()):
         if (key := node.mem_id) in outer:
             outer[key] = outer[key] | declarations
         elif declarations:
@@ -133,9 +134,13 @@ def _styled(
     distinct = set(texts.values())
     spend(matcher.allowance, 2 * len(nodes) + 20 * len(distinct) + sum(map(len, distinct)) // 10)
     overlaid = {key: parse_style(texts[key], outer[key]) for key in outer}
-    texts.update(dict.fromkeys(outer, ""))
-    parsed = {text: parse_style(text) for text in set(texts.values())}
-    return nodes, dict(zip(texts, map(parsed.__getitem__, texts.values()), strict=True)) | overlaid
+    if outer:
+        texts.update(dict.fromkeys(outer, ""))
+        distinct = set(texts.values())
+    parsed = dict(zip(distinct, map(parse_style, distinct), strict=True))
+    styles = dict(zip(texts, map(parsed.__getitem__, texts.values()), strict=True))
+    styles.update(overlaid)
+    return nodes, styles
 
 
 def _suspects(styles: set[Style]) -> dict[Style, bool]:
@@ -166,12 +171,12 @@ class _Search:
         self._visited: set[int] = set()
         self._paints: dict[int, Paint] = {}
 
-    def look_under(self, top: LexborNode, by_colour: bool) -> None:
+    def look_under(self, top: LexborNode, suspects: dict[Style, bool]) -> None:
         """Size and colour are inherited, and a child may set them back, so follow them down."""
-        if top.mem_id in self._visited:
+        if (key := top.mem_id) in self._visited:
             return
-        own = self.styles[top.mem_id]
-        inherits = by_colour and not (own.colour and own.background)
+        own = self.styles[key]
+        inherits = suspects[own] and not (own.colour and own.background)
         paint = self._paint(top.parent) if inherits else (UNKNOWN, UNKNOWN)
         pending = [(top, False, False, *paint)]
         while pending:
@@ -199,11 +204,11 @@ class _Search:
     def _paint(self, node: LexborNode | None) -> Paint:
         unpainted = []
         while node is not None and (key := node.mem_id) not in self._paints:
-            unpainted.append((key, node.tag))
+            unpainted.append((key, node.tag in LINK_TAGS))
             node = node.parent
-        paint = (UNKNOWN, WHITE) if node is None else self._paints[node.mem_id]
-        for key, tag in reversed(unpainted):
+        paint = (UNKNOWN, WHITE) if node is None else self._paints[key]
+        for key, is_link in reversed(unpainted):
             style = self.styles.get(key, _PLAIN)
-            colour = style.colour or (UNKNOWN if tag in LINK_TAGS else paint[0])
+            colour = style.colour or (UNKNOWN if is_link else paint[0])
             paint = self._paints[key] = colour, style.background or paint[1]
         return paint

@@ -11,8 +11,9 @@ from ubefilter.message.attachments import NOTHING, Attached, Attachment, from_da
 from ubefilter.message.charsets import decode
 from ubefilter.message.direction import field_in_reading_order
 from ubefilter.message.headers import Field, decode_value, find_fields, header_end, split_part
+from ubefilter.message.line_ends import with_lf
 from ubefilter.message.links import find_links
-from ubefilter.message.mime_tree import MAX_HEADER_BYTES, TreeReader, with_lf
+from ubefilter.message.mime_tree import MAX_HEADER_BYTES, TreeReader
 from ubefilter.message.pages import MAX_ANCHORS, Page, render
 from ubefilter.message.sketch import sketch
 from ubefilter.message.text_parts import MAX_TEXT_BYTES, TextPart, read_parts
@@ -64,44 +65,44 @@ class Message:
         """The header as it came, but with LF line ends and cut to a limit."""
         return self._whole_head[: header_end(self._whole_head, 0, MAX_HEAD_BYTES)]
 
+    @cached_property
+    def first_values(self) -> dict[bytes, bytes]:
+        return dict(reversed(self.server_fields))
+
     def values(self, *names: bytes) -> list[bytes]:
+        if self.first_values.keys().isdisjoint(names):
+            return []
         return [value for name, value in self.server_fields if name in names]
 
     def addresses(self, *names: bytes, limit: int = MAX_ADDRESS_LIST_BYTES) -> list[str]:
         """In canonical form."""
-        values = [b" ".join(value[:limit].split()).strip(b", ") for value in self.values(*names)]
-        text = b", ".join(filter(None, values))[:limit].decode(errors="replace")
-        pairs = split_mailboxes(text)
-        return ["@".join(split_address(address)) for _, address in pairs if "@" in address]
+        return _addresses(self.values(*names), limit)
 
-    @cached_property
+    @property
     def author(self) -> str | None:
         """The From address, if it is certain that a mail client shows this one and no other."""
-        return (
-            self._parsed_authors[0] if self._is_whole and len(self._parsed_authors) == 1 else None
-        )
+        parsed, is_whole = self._from
+        return parsed[0] if is_whole and len(parsed) == 1 else None
 
     @cached_property
     def authors(self) -> list[str]:
         """All that a client may show. Padding must not hide one from DMARC or the deny list."""
-        if self._is_whole and self._parsed_authors:
-            return self._parsed_authors
+        parsed, is_whole = self._from
+        if is_whole and parsed:
+            return parsed
         fields = b" ".join(each[1] for each in find_fields(self._whole_head, b"from"))
         found = islice(find_addresses(fields.decode(errors="replace")), MAX_AUTHORS)
         others = ("@".join(split_address(each)) for each in found)
-        return list(dict.fromkeys([*self._parsed_authors, *others]))
+        return list(dict.fromkeys([*parsed, *others]))
 
     @cached_property
-    def _parsed_authors(self) -> list[str]:
-        # `a@shop.example <a@shop.example>` names one author twice.
-        return list(dict.fromkeys(self.addresses(b"from", limit=MAX_VALUE_BYTES)))
-
-    @property
-    def _is_whole(self) -> bool:
-        """Whether there is one From field, and all of it was parsed."""
+    def _from(self) -> tuple[list[str], bool]:
+        """Its addresses, and whether there is one From field, of which all was parsed."""
         values = self.values(b"from")
         is_alone = len(self.server_fields) <= MAX_AUTHOR_FIELDS and len(values) == 1
-        return is_alone and len(values[0]) <= MAX_VALUE_BYTES
+        # `a@shop.example <a@shop.example>` names one author twice.
+        parsed = list(dict.fromkeys(_addresses(values, MAX_VALUE_BYTES)))
+        return parsed, is_alone and len(values[0]) <= MAX_VALUE_BYTES
 
     # The message as a mail client shows it.
 
@@ -148,7 +149,7 @@ class Message:
     @cached_property
     def attached(self) -> Attached:
         """What its PDFs and QR codes say. None of that is in `pages`."""
-        uris = dict.fromkeys(uri for page in self.pages for uri in page.data_uris)
+        uris = dict.fromkeys([uri for page in self.pages for uri in page.data_uris])
         files = [*self.attachments, *map(from_data_uri, islice(uris, MAX_DATA_URIS))]
         return read_files(files, self.budget) if files else NOTHING
 
@@ -188,19 +189,39 @@ class Message:
     @property
     def gtube(self) -> bool:
         # Decoding every part once more would be slow. Only UTF-16 spells these letters otherwise.
-        likely = (part for part in self.texts if GTUBE.encode() in part.data or b"\0" in part.data)
-        return any(GTUBE in part.text for part in likely)
+        for part in self.texts:
+            data = part.data
+            # One byte is found much sooner than several.
+            if ((b"*" in data and GTUBE.encode() in data) or b"\0" in data) and GTUBE in part.text:
+                return True
+        return False
 
     def header(self, name: bytes) -> str:
         """The decoded value of the first field with this lower-case name, or ""."""
         return self.decode(_first(self.fields, name), MAX_SUBJECT_BYTES)
 
     def decode(self, value: bytes, length: int = MAX_VALUE_BYTES) -> str:
+        value = value.strip()
+        if _is_plain(start := value[:length]):
+            return start.decode()
         return _decode(value, self.charset, length)
 
 
+def _is_plain(value: bytes) -> bool:
+    return value.isascii() and b"=?" not in value and b"\0" not in value
+
+
+def _addresses(values: list[bytes], limit: int) -> list[str]:
+    values = [b" ".join(value[:limit].split()).strip(b", ") for value in values]
+    pairs = split_mailboxes(b", ".join(filter(None, values))[:limit].decode(errors="replace"))
+    return ["@".join(split_address(address)) for _, address in pairs if "@" in address]
+
+
 def _first(fields: list[Field], name: bytes) -> bytes:
-    return next((value for found, value in fields if found == name), b"")
+    for found, value in fields:
+        if found == name:
+            return value
+    return b""
 
 
 def _decode(value: bytes, charset: str, length: int) -> str:

@@ -24,6 +24,7 @@ from ubefilter.message.headers import (
     split_part,
 )
 from ubefilter.message.libraries import Libraries
+from ubefilter.message.line_ends import with_lf
 from ubefilter.message.parameters import keyword, parameters
 from ubefilter.message.text_parts import TNEF, UNOPENED, Role, Span, decode_transfer
 
@@ -56,15 +57,7 @@ _TYPE_BY_ENDING = {
 }
 _SYNONYMS = {"application/vnd.ms-tnef": TNEF, "application/xhtml+xml": "text/html"}
 _AFTER_BOUNDARY = re.compile(rb"(--)?[ \t\r]*+(?:\n|\Z)")
-_BARE_CR = re.compile(rb"\r(?!\n)")
 _LABEL = re.compile(r"""\s*+["']?([\w:.-]*+)""")
-
-
-def with_lf(raw: bytes) -> bytes:
-    """One kind of line end, so that every limit cuts at the same place for files and for SMTP."""
-    if b"\r" not in raw:
-        return raw
-    return raw.replace(b"\r\n", b"\n") if _BARE_CR.search(raw) else raw.replace(b"\r", b"")
 
 
 class TreeReader:
@@ -102,7 +95,7 @@ class TreeReader:
         span = Span(raw, body, end, media_type, Role.SHOWN, encoding, label[1] if label else "")
 
         disposition = values.get(b"content-disposition", b"")
-        name = self._file_name(given, disposition)
+        name = self._file_name(given, disposition) if disposition or "name" in given else ""
 
         if media_type.startswith("multipart/"):
             self._read_multipart(span, given, depth)

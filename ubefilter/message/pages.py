@@ -70,7 +70,7 @@ def render(parts: list[TextPart], budget: Budget) -> list[Page]:
 def _alt_pages(alt: str, others: list[Page]) -> Iterator[Page]:
     """What does not count as visible can still give spam away."""
     words = (page.visible.split(None, SCANT_CHARS) for page in others if page.is_shown)
-    is_scant = sum(len(word) + 1 for each in words for word in each) < SCANT_CHARS
+    is_scant = sum(sum(map(len, each)) + len(each) for each in words) < SCANT_CHARS
     end = f"{alt} ".rfind(" ", 0, MAX_ALT_CHARS) + 1 if is_scant else 0
     if end:
         yield Page(alt[:end], is_alt=True)

@@ -20,10 +20,14 @@ MIN_TEXT_BYTES = 60
 """A shorter text, such as "see attached", is like too many others to name a campaign."""
 
 # Copies of one campaign differ in their numbers and in the tails of their links.
-# One class comes first, which `re` finds three times as quickly as two alternatives.
-_VARYING = re.compile(r"[\d/?=@](?:(?<=\d)\d*+|[^ ]{1,500}+)")
+_TAIL = re.compile(r"[/?=@][^ ]{1,500}+")
+_NUMBER = re.compile(r"\d++")
+_ASCII = bytes(range(128))
+_OTHER_DIGIT_STARTS = frozenset(b"\xd9\xdb\xdf\xe0\xe1\xea\xef\xf0")
 _GRAM_BYTES = 8
-_ODD = np.uint64(0x9E3779B97F4A7C15)
+# Arrays, since numpy would turn a plain number into one at every use.
+_ODD, _MIXING_SHIFT = np.array(0x9E3779B97F4A7C15, np.uint64), np.array(29, np.uint64)
+_U64 = np.dtype("<u8")
 _EDGES = np.arange(SKETCH_BYTES, dtype=np.uint64) << np.uint64(58)
 
 Hash = TypeVar("Hash", bound=np.integer)
@@ -39,15 +43,23 @@ def sketch(subject: str, pages: list[Page]) -> bytes:
     shown = [page.visible[: 20 * TEXT_CHARS] for page in pages[:5] if page.is_shown]
     whole = " ".join([strip_subject_tags(subject[:200]), *shown])
     # Splitting all of a long text would take longer than the rest.
-    for length in (TEXT_CHARS * 5 // 4, len(whole)):
+    for length in (TEXT_CHARS * 5 // 4, TEXT_CHARS * 4, len(whole)):
         if len(words := " ".join(whole[:length].split())) >= TEXT_CHARS or length >= len(whole):
             break
-    text = _VARYING.sub("", words[:TEXT_CHARS].lower()).encode(errors="replace")
+    text = _without_numbers(_TAIL.sub("", words[:TEXT_CHARS].lower()))
     if len(text) < MIN_TEXT_BYTES:
         return b""
-    grams = np.ndarray(len(text) - _GRAM_BYTES + 1, "<u8", text, strides=(1,))
-    hashes = grams * _ODD
-    hashes ^= hashes >> np.uint64(29)
+    hashes = np.ndarray(len(text) - _GRAM_BYTES + 1, _U64, text, 0, (1,)).copy()
+    hashes *= _ODD
+    hashes ^= hashes >> _MIXING_SHIFT
     hashes *= _ODD
     hashes.sort()
-    return bytes((min_hashes(hashes, _EDGES) >> np.uint64(32)).astype(np.uint8))
+    return min_hashes(hashes, _EDGES).tobytes()[4::8]
+
+
+def _without_numbers(text: str) -> bytes:
+    data = text.encode(errors="replace").translate(None, b"0123456789")
+    # The pattern is slow, and only these bytes start a digit of another script.
+    if not _OTHER_DIGIT_STARTS.isdisjoint(data.translate(None, _ASCII)):
+        return _NUMBER.sub("", text).encode(errors="replace")
+    return data

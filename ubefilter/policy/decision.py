@@ -43,7 +43,9 @@ def decide(evidence: Evidence, may_reject: bool) -> Decision:
         return Decision(Action.ACCEPT, None, Reason.DIGEST)
     if not evidence.treatments:
         return Decision(Action.ACCEPT, None, Reason.EXEMPT_RECIPIENT)
-    overridden = next(filter(None, (override(evidence) for override in OVERRIDES)), None)
+    for override in OVERRIDES:
+        if overridden := override(evidence):
+            break
     decision = _as_preferred(overridden or _by_score(evidence), evidence)
     return _softened(decision, evidence, may_reject)
 

@@ -33,6 +33,8 @@ class Judge:
         self.config = config
         self.treatments = Treatments(model, config)
         self.choice = self.treatments.site.choice
+        self.places = {id(vertex): place for place, vertex in enumerate(model.hull)}
+        """Where each vertex stands on the hull, by its identity."""
         self.lists = AccessLists(config)
         self.rules = Rules(config.rules, config.limits)
         self.personal = Personal(config)
@@ -77,10 +79,11 @@ class Judge:
         if decision.score is None:
             return Verdict(decision.action, None, decision.reason, self.model.id)
         sender, left_out = evidence.sender_so_far, evidence.budget.left_out
-        relayed = evidence.look_up.relayed_client
+        relayed, hits = evidence.look_up.relayed_client, decision.hits
         notes = [evidence.listed.note, sender.note, decision.note]
         notes += [relayed.doubt] if relayed else []
-        notes += [f"judged without {stage}: {cause}" for stage, cause in left_out.items()]
+        for stage, cause in left_out.items():
+            notes.append(f"judged without {stage}: {cause}")
         return Verdict(
             decision.action,
             decision.score,
@@ -89,8 +92,8 @@ class Judge:
             decision.vertex,
             decision.withheld,
             standing=sender.standing,
-            rules=decision.hits.names,
-            points=decision.hits.points if decision.vertex else 0.0,
+            rules=hits.names if hits.rules else (),
+            points=hits.points if hits.rules and decision.vertex else 0.0,
             entry=decision.entry,
             note="; ".join(filter(None, notes)) or None,
             without=tuple(left_out),

@@ -85,12 +85,14 @@ class Personal:
         sender_key = _sender_key(message, proof == _VERIFIED)
         # What a user junked may be a close copy of an established sender's real mail.
         labels = (False,) if is_tagged or sender.standing.is_established else (False, True)
-
-        def opinion(voices: Voices) -> bool | None:
-            said = (each.opinion(message, sender_key, proof, labels) for each in voices)
-            return next((each for each in said if each is not None), None)
-
-        return set(map(opinion, readers))
+        found = set()
+        for voices in readers:
+            said = None
+            for voice in voices:
+                if (said := voice.opinion(message, sender_key, proof, labels)) is not None:
+                    break
+            found.add(said)
+        return found
 
 
 class _Voice:
@@ -111,12 +113,19 @@ class _Voice:
             return not bits & proof
         for is_spam in labels:
             scope = _campaign_scope(message.author or "", is_spam)
-            if prefix := self._junked if is_spam else self._bands_in(scope):
-                found = self._table.all_at(prefix.hashes(_bands(message)))
-                wanted = proof << _SPAM_SHIFT * is_spam
-                if len([bits for bits in found if bits & wanted]) >= MIN_BANDS:
-                    return is_spam
+            prefix = self._junked if is_spam else self._bands_in(scope)
+            if prefix and self._has_bands(prefix, message, proof << _SPAM_SHIFT * is_spam):
+                return is_spam
         return None
+
+    def _has_bands(self, prefix: Secret, message: Message, wanted: int) -> bool:
+        bands = _bands(message)
+        misses_left = len(bands) - MIN_BANDS
+        for key in map(prefix.hash, bands):
+            misses_left -= not (self._table.at(key) or 0) & wanted
+            if misses_left < 0:
+                return False
+        return bool(bands)
 
     def _bands_in(self, scope: str) -> Secret | None:
         if self._names_scopes and not self._table.at(self._scope.hash(scope)):
@@ -148,7 +157,7 @@ def correction_keys(raw: bytes, user: str, is_spam: bool, secret: Secret, limits
     scope = _campaign_scope(author, is_spam)
     keys = [
         secret.hash("scope", user, scope),
-        *secret.prefix("band", user, scope).hashes(bands).tolist(),
+        *map(secret.prefix("band", user, scope).hash, bands),
     ]
     # Spam often forges its recipient's own address.
     own = {user, *delivered_to(message.server_fields)}

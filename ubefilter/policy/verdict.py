@@ -54,7 +54,7 @@ _REPLIES = {
 }
 
 
-class Verdict(Struct, frozen=True):
+class Verdict(Struct, frozen=True, omit_defaults=True):
     action: Action
     score: float | None
     """None if the message passed unscored."""

@@ -22,12 +22,16 @@ from ubefilter.policy.verdict import Action, Verdict
 from ubefilter.servers.counters import Counters
 from ubefilter.servers.scorers import Scorers
 from ubefilter.servers.timed_process import Forker
+from ubefilter.state.directory import FILES_AS_OF
 from ubefilter.state.sealed_ids import Sealer
 
 T = TypeVar("T")
 
 LARGE_BYTES = 4 * 1024 * 1024
 LARGE_AT_ONCE = 2
+
+_DOCTOR = ("<doctor@ubefilter.invalid>",)
+"""The recipient of the test spam that `doctor` sends, which is not the site's mail."""
 
 
 class Outcome(Struct, frozen=True):
@@ -51,6 +55,7 @@ class Service:
         self._recorder = Recorder(self.config, counters.add_history)
         self._guard = Guard(self.config, counters.add_uncounted)
         self._sealer = Sealer(self.config.state_dir)
+        self._hull = judge.model.hull
         self._counting = threading.Lock()
         self._large = threading.Semaphore(LARGE_AT_ONCE)
 
@@ -64,9 +69,9 @@ class Service:
 
         def attempt(barred: Causes) -> Verdict:
             nonlocal facts
-            decided, found = self.run(*job, barred)
-            facts = Facts(*found)
-            return convert(decided, Verdict)
+            decided, place, found = self._scorers.call(*job, barred)
+            facts, verdict = Facts._make(found), convert(decided, Verdict)
+            return verdict if place is None else replace(verdict, vertex=self._hull[place])
 
         verdict = self.judge.ensure(attempt)
         if verdict.action is Action.QUARANTINE and not may_quarantine:
@@ -82,7 +87,9 @@ class Service:
         facts = facts or header_facts(mail.raw)
         id = None
         if self.config.history.days:
+            before = FILES_AS_OF.set(since)
             id = self._sealer.sealed(new_id(time.time()), mail.envelope.recipients)
+            FILES_AS_OF.reset(before)
         edits = HeaderEdits(verdict, self.config.policy, id, mail.envelope.authenticated)
         if self.config.policy.shadow and verdict.is_spam:
             verdict = replace(
@@ -91,7 +98,7 @@ class Service:
         seconds = time.monotonic() - since
         with self._counting:
             self.counters.add(verdict, seconds)
-        if id:
+        if id and mail.envelope.recipients != _DOCTOR:
             self._recorder.add(make_row(id, verdict, mail.envelope, facts))
         log_verdict(verdict, mail.envelope, seconds, facts.message_id)
         return Outcome(verdict, edits)
@@ -117,9 +124,18 @@ def _decide(
     since: float,
     may_reject: bool,
     barred: Causes,
-) -> tuple[object, tuple[Any, ...]]:
-    evidence = Evidence(judge, Mail(raw, Envelope(*envelope)), since, barred)
-    verdict = judge.decide(evidence, may_reject)
+) -> tuple[object, int | None, tuple[Any, ...]]:
+    """The verdict, the place of its vertex on the hull if it is one of those, and the facts."""
+    before = FILES_AS_OF.set(since)
+    try:
+        evidence = Evidence(judge, Mail(raw, Envelope(*envelope)), since, barred)
+        verdict = judge.decide(evidence, may_reject)
+    finally:
+        FILES_AS_OF.reset(before)
     if judge.config.history.days:
-        return to_builtins(verdict), tuple(facts_of(evidence, verdict))
-    return to_builtins(verdict), tuple(Facts(message_id=message_id(evidence.message)))
+        facts = facts_of(evidence, verdict)
+    else:
+        facts = Facts(message_id=message_id(evidence.message))
+    if (place := judge.places.get(id(verdict.vertex))) is not None:
+        verdict = replace(verdict, vertex=None)
+    return to_builtins(verdict), place, tuple(facts)

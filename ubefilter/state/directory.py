@@ -1,11 +1,20 @@
 """Making files in the state directory that the service can use, even when root makes them."""
 
+import math
 import os
 import stat
+import time
+from contextvars import ContextVar
 from pathlib import Path
 
 from ubefilter.errors import UbefilterError
 from ubefilter.files import drafted, sync_folder
+
+FILES_AS_OF = ContextVar("files_as_of", default=math.inf)
+"""While a message is judged, the `time.monotonic` at which it ended. A look at a file since then
+is recent enough, so messages that wait together share one."""
+
+_looks: dict[Path, tuple[float, object]] = {}
 
 
 def make_state_dir(state_dir: Path) -> None:
@@ -58,6 +67,15 @@ def put_file(path: Path, content: bytes, replace: bool) -> None:
 
 def file_version(path: Path) -> object:
     """It changes whenever the file does. None if there is no file."""
+    if (as_of := FILES_AS_OF.get()) == math.inf:
+        return _version(path)
+    look = _looks.get(path)
+    if look is None or look[0] <= as_of:
+        look = _looks[path] = time.monotonic(), _version(path)
+    return look[1]
+
+
+def _version(path: Path) -> object:
     try:
         status = path.stat()
     except (FileNotFoundError, NotADirectoryError):

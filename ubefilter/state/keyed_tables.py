@@ -8,13 +8,13 @@ hashes in ascending order (8 bytes each), then their values (4 bytes each), all 
 
 import os
 import struct
-from collections.abc import Iterable, Mapping
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ubefilter.errors import UbefilterError
 from ubefilter.state.directory import file_version, make_state_dir, publish_file, put_file
@@ -30,7 +30,8 @@ class Secret:
     def __init__(self, key: bytes, *prefix: str) -> None:
         self._key, self._prefix = key, prefix
         self._start = blake2b(key=key, digest_size=8)
-        self._start = self._digest(prefix)
+        for data in (part.encode(errors="surrogatepass") for part in prefix):
+            self._start.update(b"%d:%s" % (len(data), data))
 
     def __reduce__(self) -> tuple[type["Secret"], tuple[bytes | str, ...]]:
         """It is sent to the workers that read mail, and a digest cannot be."""
@@ -38,27 +39,15 @@ class Secret:
 
     def hash(self, *parts: str | bytes) -> int:
         """63 bits, so that SQLite can hold it. The first part keeps a text's uses apart."""
-        return int.from_bytes(self._digest(parts).digest()) >> 1
-
-    def prefix(self, *parts: str) -> "Secret":
-        """One whose hashes all begin with these parts, which are then hashed only once."""
-        return Secret(self._key, *self._prefix, *parts)
-
-    def hashes(self, parts: Iterable[bytes]) -> NDArray[np.int64]:
-        """The `hash` of each."""
-        digests, copy = [], self._start.copy
-        for part in parts:
-            digest = copy()
-            digest.update(b"%d:%s" % (len(part), part))
-            digests.append(digest.digest())
-        return np.asarray(np.frombuffer(b"".join(digests), ">u8") >> 1, np.int64)
-
-    def _digest(self, parts: Iterable[str | bytes]) -> blake2b:
         digest = self._start.copy()
         for part in parts:
             data = part.encode(errors="surrogatepass") if isinstance(part, str) else part
             digest.update(b"%d:%s" % (len(data), data))
-        return digest
+        return int.from_bytes(digest.digest()) >> 1
+
+    def prefix(self, *parts: str) -> "Secret":
+        """One whose hashes all begin with these parts, which are then hashed only once."""
+        return Secret(self._key, *self._prefix, *parts)
 
     @property
     def fingerprint(self) -> int:
@@ -106,7 +95,7 @@ class Table:
     def __init__(self, path: Path | None = None) -> None:
         self.problem: str | None = None
         """Why a table that exists counts as empty. That must not stop the mail."""
-        self._hashes = np.empty(0, "<i8")
+        self._hashes: Sequence[int] = ()
         if path is None:
             return
         try:
@@ -124,8 +113,11 @@ class Table:
             raise UbefilterError(f"{path} is damaged.")
         if fingerprint != self.secret.fingerprint:
             raise UbefilterError(f"{path} was made with another secret.")
-        self._values = np.frombuffer(content, "<u4", count, _HEADER.size + 8 * count)
-        self._hashes = np.frombuffer(content, "<i8", count, _HEADER.size)
+        values = np.frombuffer(content, "<u4", count, _HEADER.size + 8 * count)
+        hashes = np.frombuffer(content, "<i8", count, _HEADER.size)
+        # For single numbers, a plain view of the memory is quicker than numpy.
+        self._values: Sequence[int] = values.astype(np.uint32, copy=False).data
+        self._hashes = hashes.astype(np.int64, copy=False).data
 
     def __len__(self) -> int:
         return len(self._hashes)
@@ -134,16 +126,9 @@ class Table:
         return self.at(self.secret.hash(kind, *parts)) if self else None
 
     def at(self, key: int) -> int | None:
-        place = self._hashes.searchsorted(key)
-        is_held = place < len(self) and self._hashes.item(place) == key
-        return self._values.item(place) if is_held else None
-
-    def all_at(self, keys: NDArray[np.int64]) -> list[int]:
-        """The values of those keys that it holds. It must not be empty."""
-        places = self._hashes.searchsorted(keys)
-        is_held = self._hashes.take(places, mode="clip") == keys
-        values: list[int] = self._values[places[is_held]].tolist()
-        return values
+        hashes = self._hashes
+        place = bisect_left(hashes, key)
+        return self._values[place] if place < len(hashes) and hashes[place] == key else None
 
 
 class LiveTable:
