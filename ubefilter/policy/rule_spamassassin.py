@@ -241,7 +241,8 @@ def _render(source: str) -> tuple[str, list[str]]:
     source = source.replace("&nbsp;", " ").replace("“", '"').replace("”", '"')
     pieces = iter([*_MARKUP.split(source, MAX_TAGS), None, None])
     texts: list[str] = []
-    links, base, is_after_space = [], "", False
+    links: list[str] = []
+    base, is_after_space = "", False
     for text, tag, attributes in zip(pieces, pieces, pieces, strict=True):
         if text:
             if "&" in text:
@@ -256,7 +257,7 @@ def _render(source: str) -> tuple[str, list[str]]:
             texts.append(space)
             is_after_space = True
         if tag in _LINK_ATTRIBUTES and len(links) < MAX_PIECES:
-            link = _link(tag, attributes)
+            link = _link(tag, attributes or "")
             if tag == "base" and "://" in link and len(link) <= MAX_BASE_CHARS:
                 base = link
             with suppress(ValueError):
