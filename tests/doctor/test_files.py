@@ -9,6 +9,7 @@ import pytest
 
 from harness.cli import ubefilter
 from harness.mail import spam
+from ubefilter.cli.main import main
 from ubefilter.config.site import load_config
 from ubefilter.doctor.examination import examine
 from ubefilter.state.store.change import Change, Label
@@ -138,3 +139,20 @@ def test_doctor_changes_no_file(site, store, drop_folder):
     before = snapshot()
     assert len(list(examine(site.config))) > 5
     assert snapshot() == before
+
+
+@needs_root
+def test_an_ordinary_user_is_told_to_become_root_and_not_to_roll_the_model_back(site, capsys):
+    site.model = shutil.copy(site.model, site.state / "private.model")
+    site.model.chmod(0o600)
+    site.configure()
+    check = ["check", "--config", str(site.config), os.devnull]
+    main(check)  # It imports what it needs, from a checkout that the user may not read.
+    os.seteuid(NOBODY)
+    try:
+        finding = next(each for each in examine(site.config) if each.check == "model")
+        status = main(check)
+    finally:
+        os.seteuid(0)
+    assert finding.remedy == "Run doctor as root."
+    assert (status, "with sudo" in capsys.readouterr().err) == (1, True)

@@ -128,7 +128,7 @@ def _as_text(rules: tuple[Rule, ...], trial: RuleTrial) -> Iterator[str]:
         yield "A model is surer of the mail that it was trained on, so points change less there"
         yield "than they will on new mail. Newer mail, given with --ham and --spam, shows more."
     if harmed := trial.tagging.ham.made:
-        yield f"\nWARNING: the rules would flag good mail that the model accepts ({harmed:,} here)."
+        yield f"\nWARNING: the rules would tag good mail that the model accepts ({harmed:,} here)."
     if trial.rejecting and (refused := trial.rejecting.ham.made):
         yield f"\nWARNING: the rules would reject good mail ({refused:,} here)."
 

@@ -32,8 +32,8 @@ def describe(model: Model, choice: Choice | None = None) -> list[str]:
     basis = "" if costs.cost_ratio is None else f" at cost ratio {costs.cost_ratio:g}"
     lines += _point(model, choice, choice.tag, f"Tagging{basis}", "tagged", costs.max_fp_rate)
     if choice.reject is None:
-        hint = "" if costs.reject_cost_ratio else " Give --reject-cost-ratio to turn it on."
-        lines += [f"Rejecting: off.{hint}", ""]
+        hint = " To turn it on, give --reject-cost-ratio, or set that under [costs]."
+        lines += [f"Rejecting: off.{'' if model.is_starter else hint}", ""]
     else:
         heading = f"Rejecting at cost ratio {costs.reject_cost_ratio:g}"
         lines += _point(model, choice, choice.reject, heading, "rejected", None)
@@ -65,7 +65,7 @@ def _mail(model: Model, choice: Choice) -> list[str]:
             "not make it better, so they were left out."
         )
     source = f", as in {'that period' if dates else 'the training mail'}"
-    hint = f"{source}. If your incoming mail differs, give --spam-rate"
+    hint = f"{source}. If your incoming mail differs, give --spam-rate, or set that under [costs]"
     is_assumed = choice.spam_rate == provenance.spam_rate
     return [*lines, f"Spam rate: {choice.spam_rate:.1%}{hint if is_assumed else ''}."]
 

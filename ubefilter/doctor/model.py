@@ -24,15 +24,16 @@ def check_model(judge: Judge) -> Iterator[Finding]:
     rejecting = _action("rejects", choice.reject) if choice.reject else "never rejects"
     yield MODEL.ok(f"{model.id} loads. It {_action('tags', choice.tag)}, and {rejecting}.")
     days = (time.time() - model.created) / 86400
+    first = "Run" if config.training.ham else "Name your mailboxes under [training], and run"
     if not is_rated(model):
         yield MODEL.warning(
             f"this is the starter model, with your corrections learnt. {NOT_YET_RATED}",
-            "Name your mailboxes under [training], and run `ubefilter retrain` as mail gathers.",
+            f"{first} `ubefilter retrain`, which says how much more mail it needs.",
         )
     elif model.is_starter:
         yield MODEL.warning(
             "this is the starter model, which knows nothing of your mail.",
-            "Name your mailboxes under [training], and run `ubefilter retrain`.",
+            f"{first} `ubefilter retrain`.",
         )
     elif days > OLD_DAYS:
         yield MODEL.warning(
