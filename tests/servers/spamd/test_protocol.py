@@ -194,7 +194,7 @@ def test_a_message_that_the_disk_has_no_room_for_is_judged_on_its_opening():
     with room.open(None) as spool, room.open(None) as rest:
         upload = Upload(asked, spool, rest, 10**6)
         list(upload.take(spam(1) + bytes(200_000)))
-        answer_message(service, asked, upload, 0)
+        answer_message(service, asked, upload, None, 0)
     assert seen[0].raw.startswith(spam(1))
     assert seen[0].envelope.truncated
 

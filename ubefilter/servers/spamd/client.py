@@ -14,7 +14,7 @@ def ask_spamd(address: Address, raw: bytes, recipient: str, timeout: float = 30)
     Any fault is an OSError.
     """
     with connect(address, timeout) as connection, connection.makefile("rb") as stream:
-        request = f"REPORT SPAMC/1.5\r\nRcpt: {recipient}\r\nContent-length: {len(raw)}\r\n\r\n"
+        request = f"REPORT SPAMC/1.5\r\nUser: {recipient}\r\nContent-length: {len(raw)}\r\n\r\n"
         connection.sendall(request.encode() + raw)
         connection.shutdown(socket.SHUT_WR)
         head, blank, report = stream.read(MAX_REPLY_BYTES).partition(b"\r\n\r\n")
