@@ -62,7 +62,7 @@ def _add_files(archive: tarfile.TarFile, path: Path) -> list[Path]:
     elif path.is_dir():
         archive.add(path, recursive=False)
         return [each for child in sorted(path.iterdir()) for each in _add_files(archive, child)]
-    elif path.suffix == _DATABASE:
+    elif path.is_file() and path.suffix == _DATABASE:
         return [path]
     elif path.is_file():
         # The size must be that of the open file, since a newer one may take its name.
