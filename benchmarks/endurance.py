@@ -1,10 +1,12 @@
 """A million real messages across the daemons, under every fault. Exits with 1 on a failure.
 
-None may be lost, altered, misjudged or wrongly refused, and memory must stay flat.
+None may be lost, altered, misjudged or wrongly refused, and memory must stay flat. The history is
+on, and must hold every message of the workers that were not killed.
 """
 
 import argparse
 import random
+import signal
 import sys
 import tempfile
 import time
@@ -12,6 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.bench import Bench
+from benchmarks.faults import reporter
 from benchmarks.tables import progress, remark, table, yes_no
 from harness.sites import Site, published_site
 from harness.trials.audit import Audit
@@ -24,20 +27,16 @@ DISTINCT_MESSAGES = 400
 MAX_GROWTH_MIB = 3
 """From the peak of the first third of a process's samples to the peak of the rest."""
 MAX_WORKER_MIB = 100
-PROGRESS_SECONDS = 60
 
 
 def _trial(kind: str, models: list[Path], messages: list[bytes], count: int, seed: int) -> Result:
-    shown = time.monotonic()
+    show = reporter(kind, count)
 
     def report(result: Result) -> None:
-        nonlocal shown
-        if result.audit and time.monotonic() - shown > PROGRESS_SECONDS:
-            shown = time.monotonic()
-            done = result.audit.accepted + result.audit.rejected_as_spam
+        if result.audit:
             sizes = [f"{name} {mib[-1]:.1f} MiB" for name, mib in result.memory.items() if mib]
-            failures = "; ".join(result.failures + result.audit.failures) or "no failure"
-            progress(f"{kind}: {done:,} of {count:,}; {', '.join(sizes)}; {failures}")
+            failures = result.failures + result.audit.failures
+            show(result.audit, [", ".join(sizes), *(failures or ["no failure"])])
 
     result: Result = run_trial(kind, models, messages, count, seed, report)
     progress(f"{kind}: finished with {'; '.join(result.failures) or 'no mail harmed'}")
@@ -59,8 +58,8 @@ def _memory_rows(kind: str, result: Result) -> list[list[str]]:
 
 
 def _show(results: dict[str, Result]) -> None:
-    rows = [[kind, *each.audit.cells] for kind, each in results.items() if each.audit]
-    table("Messages", ["Daemon", *Audit.COLUMNS], rows)
+    rows = [[kind, *e.audit.cells, f"{e.recorded:,}"] for kind, e in results.items() if e.audit]
+    table("Messages", ["Daemon", *Audit.COLUMNS, "Found in the history, of the last 60%"], rows)
     for title, counts in (
         ("Faults", [each.strikes for each in results.values()]),
         ("Copies that arrived, by model and by standing", [e.seen for e in results.values()]),
@@ -89,6 +88,8 @@ def main() -> int:
     if args.messages < MIN_MESSAGES * len(kinds):
         parser.error(f"--messages must be at least {MIN_MESSAGES} for each daemon")
     counts = [len(range(n, args.messages, len(kinds))) for n in range(len(kinds))]
+    # So that a run whose process group is told to end still stops its daemons.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
     try:
         with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(len(kinds)) as pool:
             site = published_site("spamassassin")

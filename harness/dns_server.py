@@ -31,6 +31,9 @@ class DnsServer:
     `otherwise` stands for every question that is not there. It may also be a table by type.
     """
 
+    poll_seconds = 0.01
+    """How long stopping can take."""
+
     def __init__(self, records=(), *, otherwise=None, delay=0, truncates=False, ttl=300, at=None):
         self.records, self.otherwise = dict(records), otherwise
         self.delay, self.truncates, self.ttl = delay, truncates, ttl
@@ -53,7 +56,9 @@ class DnsServer:
         self.host, self.port = udp.server_address
         self.address = f"{self.host}:{self.port}"
         for server in self._servers:
-            threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+            threading.Thread(
+                target=server.serve_forever, args=[self.poll_seconds], daemon=True
+            ).start()
         return self
 
     def __exit__(self, *_):

@@ -1,7 +1,6 @@
 """A small SMTP or LMTP server that records exactly what it gets, and misbehaves on demand."""
 
 import contextlib
-import re
 import socket
 import ssl
 import threading
@@ -174,12 +173,14 @@ class _Dialogue:
 
     def take_message(self) -> None:
         # Any line end will do around the dot, as with the servers that smuggling preys on.
-        data = bytearray()
-        while (line := self.stream.readline()) not in (b".\r\n", b".\n"):
-            if not line:
-                raise ConnectionAbortedError
-            data += line
-        message = re.sub(rb"(?m)^\.", b"", data)
+        lines = [b"\n"]
+        for line in self.stream:
+            if line in (b".\r\n", b".\n"):
+                break
+            lines.append(line)
+        else:
+            raise ConnectionAbortedError
+        message = b"".join(lines).replace(b"\n.", b"\n")[1:]
         groups = [[rcpt] for rcpt in self.rcpts] if self.sink.lmtp else [self.rcpts]
         for group in groups:
             reply = self.decide("END", _address(group[0]), "250 2.0.0 taken by the sink")

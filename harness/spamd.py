@@ -23,10 +23,12 @@ def request(verb, message, *fields, version="SPAMC/1.5"):
 
 def exchange(port, data):
     """Send these bytes, half-close as spamc does, and read to the end."""
-    with socket.create_connection(("127.0.0.1", port), 60) as client:
+    with socket.socket() as client:
+        client.settimeout(60)
+        client.connect(("127.0.0.1", port))
         client.sendall(data)
         client.shutdown(socket.SHUT_WR)
-        return b"".join(iter(lambda: client.recv(1 << 20), b""))
+        return b"".join(iter(lambda: client.recv(1 << 16), b""))
 
 
 def spamc(port, *options, stdin=b""):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _RECEIVED = re.compile(rb"\n(?:Received|X-Checked):.*(?:\n[ \t].*)*")
-_VERDICT = re.compile(rb"\nX-(?:Spam-[\w-]+|Ubefilter-Id):.*(?:\n[ \t].*)*")
+_VERDICT = re.compile(rb"(\nX-(?:Spam-[\w-]+|Ubefilter-Id):.*(?:\n[ \t].*)*)")
 
 
 @dataclass(frozen=True)
@@ -79,11 +79,13 @@ class Ledger:
     def arrived(self, number, copy):
         header, body = _split(copy)
         sent_header, sent_body = _split(self._mail.message(number))
-        fields = [" ".join(each.decode("latin-1").split()) for each in _VERDICT.findall(header)]
+        pieces = _VERDICT.split(header)
+        fields = [" ".join(each.decode("latin-1").split()) for each in pieces[1::2]]
+        is_whole = body == sent_body and _is_kept(sent_header, b"".join(pieces[::2]))
         with self._lock:
             self._duplicates += self._arrived[number]
             self._arrived[number] = 1
-            if body != sent_body or not _is_kept(sent_header, header):
+            if not is_whole:
                 self._damaged.append(number)
             if not self._mail.is_right(number, fields):
                 self._misjudged.append((number, fields))
@@ -119,6 +121,6 @@ def _split(message):
 
 
 def _is_kept(sent, arrived):
-    """Servers may put Received on top, and only the filter's X-Spam-* fields are to stay."""
-    sent, arrived = _VERDICT.sub(b"", sent), _VERDICT.sub(b"", arrived)
+    """`arrived` is without its verdict. Servers may put Received on top."""
+    sent = _VERDICT.sub(b"", sent)
     return arrived.endswith(sent) and not _RECEIVED.sub(b"", arrived.removesuffix(sent))

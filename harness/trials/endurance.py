@@ -6,6 +6,7 @@ go on that leave the workers alive. The third has none, since slow DNS replaces 
 
 import contextlib
 import itertools
+import sqlite3
 import tempfile
 import time
 from collections import Counter
@@ -24,7 +25,10 @@ from harness.trials.saboteur import Saboteur, scoring_processes
 from harness.trials.site_mail import FaultyDns, SiteMail
 from harness.trials.traffic import send_all
 from ubefilter.config.site import load_config
+from ubefilter.history.database import sqlite_path
+from ubefilter.history.recorder import FLUSH_SECONDS
 from ubefilter.model.locate import ACTIVE
+from ubefilter.servers.pool import RESPAWN_SECONDS
 from ubefilter.state.versions import ModelVersions
 
 REPLACING = ("promote", "reload", "kill_workers", "kill_scorers", "corrupt_model")
@@ -37,6 +41,9 @@ SENDERS = 4
 SESSION_MESSAGES = 10
 MIN_MESSAGES = 300
 PROCESSES = ("supervisor", "worker", "scoring process")
+HISTORY_SECONDS = 60
+
+_RECORDED = "SELECT address FROM addresses WHERE role = 't'"
 
 
 @dataclass
@@ -47,6 +54,8 @@ class Result:
     memory: dict[str, list[float]] = field(default_factory=lambda: {p: [] for p in PROCESSES})
     """The largest one's MiB after each step; all but the supervisor's from the second stretch."""
     failures: list[str] = field(default_factory=list)
+    recorded: int = 0
+    """Messages of the last two stretches that the history holds."""
     cpu_seconds: float = 0.0
     """Of the trial itself, while it sent."""
 
@@ -77,7 +86,7 @@ class _Trial(Saboteur):
         self.dns, self.versions, self.report = dns, ModelVersions(config), report
         self.ids, self.promotions = ids, itertools.cycle(ids)
         self.result, self.lasting_workers = Result(seen=self.mail.seen), None
-        self.questions_per_fault = 0
+        self.questions_per_fault, self.history = 0, sqlite_path(config)
 
     def run(self, count):
         lasting = LASTING + DOWNSTREAM * self.front_end.has_downstream
@@ -97,6 +106,7 @@ class _Trial(Saboteur):
         self._step(None)
         result = self.result
         result.cpu_seconds = time.process_time() - start
+        self._check_history(range(first, count))
         if set(self.daemon.workers()) != self.lasting_workers:
             result.failures.append("a worker ended that nothing had killed")
         if self.ledger.deferrals > deferrals and not self.front_end.has_downstream:
@@ -134,8 +144,24 @@ class _Trial(Saboteur):
         strikes = self.schedule(dict.fromkeys(faults, max(round(len(numbers) / ROUND_MESSAGES), 1)))
         strikes = strikes or [None] * max(len(numbers) // STEP_MESSAGES, 3)
         steps = [partial(self._step, strike) for strike in strikes]
-        session = partial(self.front_end.session, self.daemon)
-        send_all(session, self.ledger, numbers, steps, SENDERS, SESSION_MESSAGES)
+        send_all(self._session, self.ledger, numbers, steps, SENDERS, SESSION_MESSAGES)
+
+    @contextlib.contextmanager
+    def _session(self):
+        with self.front_end.session(self.daemon) as send:
+            yield lambda number: self.mail.note_try(number) or send(number)
+
+    def _check_history(self, numbers):
+        """A killed worker loses its last rows, but those that stayed alive must lose none."""
+        missing = set(map(self.mail.recipient, numbers))
+        deadline = time.monotonic() + HISTORY_SECONDS
+        while missing and time.monotonic() < deadline:
+            time.sleep(FLUSH_SECONDS)
+            with contextlib.closing(sqlite3.connect(self.history, HISTORY_SECONDS)) as history:
+                missing.difference_update(row[0] for row in history.execute(_RECORDED))
+        self.result.recorded = len(numbers) - len(missing)
+        if missing:
+            self.result.failures.append(f"the history lacks {len(missing):,}, as {min(missing)}")
 
     def _step(self, strike):
         result = self.result
@@ -155,8 +181,15 @@ class _Trial(Saboteur):
     def _settled(self):
         """A killed worker may still be listed, and its successor be yet to come."""
         before = self.daemon.workers()
-        time.sleep(0.3)
-        return len(before) == 2 and self.daemon.workers() == before
+        time.sleep(RESPAWN_SECONDS)
+        is_same = len(before) == 2 and self.daemon.workers() == before
+        return is_same and all(map(_lives, before))
+
+
+def _lives(pid):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def _largest_mib(pids):

@@ -4,20 +4,22 @@ import json
 import re
 import socket
 from contextlib import contextmanager
+from functools import cache
 from types import SimpleNamespace
 
 from harness.milter import running_milter
 from harness.proxy import Proxy
 from harness.rspamd import Rspamd
 from harness.rspamd import request as http_request
-from harness.smtp import Client
+from harness.smtp import Client, on_the_wire
 from harness.spamd import Spamd, exchange, request
 from harness.trials.audit import without_verdict
-from ubefilter.servers.milter_client import MilterSession, ask_milter
+from ubefilter.servers.milter_client import MilterSession, _content
 
 _WORKERS = ("--workers", 2)
 _FIELD = re.compile(rb".+\n(?:[ \t].*\n)*")
 _RSPAMD_REPLY = re.compile(rb"RSPAMD/1.3 0 EX_OK\r\nMetric: .*\nAction: (.*)\r\n(.*)\n")
+_on_the_wire = cache(on_the_wire)
 
 
 class _FrontEnd:
@@ -33,6 +35,20 @@ class _FrontEnd:
         return True
 
 
+class _Replay(MilterSession):
+    def replay(self, first_field, rest):
+        """As `finish`, but the packets of `rest` are made only once."""
+        self._event(b"L", first_field.replace(b": ", b"\0") + b"\0")
+        self._pending += _packets(rest)
+        return self.finish(b"")
+
+
+@cache
+def _packets(message):
+    wanted = ((code, data) for code, data in _content(message) if code != b"N")
+    return b"".join((len(data) + 1).to_bytes(4) + code + data for code, data in wanted)
+
+
 class ToMilter(_FrontEnd):
     def running(self, config, sink):
         return running_milter(None, *_WORKERS, config=config)
@@ -41,7 +57,9 @@ class ToMilter(_FrontEnd):
     def session(self, daemon):
         def send(number):
             envelope, message = self.mail.envelope(number), self.mail.message(number)
-            answer = ask_milter(daemon.address, message, envelope)
+            with _Replay(daemon.address, envelope.client_address, 60) as milter:
+                milter.begin(envelope)
+                answer = milter.replay(*message.split(b"\r\n", 1))
             if not answer.reply:
                 self.ledger.arrived(number, _edited(message, answer))
             return answer.reply or "250"
@@ -75,8 +93,11 @@ class ToProxy(_FrontEnd):
     @contextmanager
     def session(self, daemon):
         def send(number):
-            reply = self._begin(client, number)
-            return client.finish(self.mail.message(number)) if reply[0] == "3" else reply
+            if (reply := self._begin(client, number))[0] != "3":
+                return reply
+            first_field, rest = self.mail.message(number).split(b"\r\n", 1)
+            client.socket.sendall(first_field + b"\r\n" + _on_the_wire(rest))
+            return client.reply()
 
         with Client(daemon.port) as client:
             yield send
@@ -101,7 +122,15 @@ class ToProxy(_FrontEnd):
         return reply
 
 
-class ToSpamd(_FrontEnd):
+class _OneRequest(_FrontEnd):
+    """A connection for each message, which carries its `_request`."""
+
+    def abandon(self, daemon, number):
+        with socket.create_connection(("127.0.0.1", daemon.port), 60) as client:
+            client.sendall(self._request(number)[:-9])
+
+
+class ToSpamd(_OneRequest):
     """In turn as Exim's `variant=rspamd`, which tells the envelope, and as spamc."""
 
     @staticmethod
@@ -130,10 +159,6 @@ class ToSpamd(_FrontEnd):
 
         yield send
 
-    def abandon(self, daemon, number):
-        with socket.create_connection(("127.0.0.1", daemon.port), 60) as client:
-            client.sendall(self._request(number)[:-9])
-
     def _request(self, number):
         envelope, message = self.mail.envelope(number), self.mail.message(number)
         if envelope.client_address is None:
@@ -143,7 +168,7 @@ class ToSpamd(_FrontEnd):
         return request("CHECK", message, *fields, version="RSPAMC/1.3")
 
 
-class ToRspamd(_FrontEnd):
+class ToRspamd(_OneRequest):
     def running(self, config, sink):
         return Rspamd(None, *_WORKERS, config=config)
 
@@ -155,19 +180,13 @@ class ToRspamd(_FrontEnd):
             if "milter" not in answer:
                 return "550 5.7.1" if answer.get("action") == "reject" else f"451 {reply[:80]!r}"
             edits, message = answer["milter"], self.mail.message(number)
-            names = [
-                each for each in edits["remove_headers"] for _ in re.findall(each.encode(), message)
-            ]
-            removed = [(name, 1, "") for name in names]
+            names = edits["remove_headers"]
+            removed = [(each, 1, "") for each in names for _ in range(message.count(each.encode()))]
             changes = SimpleNamespace(changed=removed, added=edits["add_headers"].items())
             self.ledger.arrived(number, _edited(message, changes))
             return "250"
 
         yield send
-
-    def abandon(self, daemon, number):
-        with socket.create_connection(("127.0.0.1", daemon.port), 60) as client:
-            client.sendall(self._request(number)[:-9])
 
     def _request(self, number):
         envelope = self.mail.envelope(number)

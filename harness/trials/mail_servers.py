@@ -3,6 +3,7 @@
 import contextlib
 import re
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from harness.exim import Exim
@@ -43,8 +44,8 @@ class _WrittenMail:
         return is_scored and not self.is_rejected(number)
 
 
-def run_trial(kind, model, count, faults, seed=0):
-    """`faults` counts how often each method of `Saboteur` strikes. Gives the audit."""
+def run_trial(kind, model, count, faults, seed=0, report=lambda audit: None):
+    """`faults` counts how often each method of `Saboteur` strikes. `report` hears of each."""
     mail = _WrittenMail(model)
     ledger = Ledger(mail, count)
 
@@ -53,13 +54,18 @@ def run_trial(kind, model, count, faults, seed=0):
         with Client(port) as client:
             yield lambda number: client.send(mail.message(number), f"{number}@example.net")
 
+    def step(strike):
+        assert "Traceback" not in (log := daemon.take_log()), log
+        strike()
+        report(ledger.audit())
+
     with tempfile.TemporaryDirectory() as folder:
         served = Path(folder) / "served.model"
         served.write_bytes(model.read_bytes())
         with _deployed(kind, served) as (port, daemon, sink, flush):
             sink.record = ledger.delivered
             strikes = Saboteur(daemon, sink, served, seed).schedule(faults)
-            send_all(session, ledger, range(count), strikes)
+            send_all(session, ledger, range(count), [partial(step, each) for each in strikes])
             flush()
     return ledger.audit()
 

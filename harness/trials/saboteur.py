@@ -69,12 +69,13 @@ class Saboteur:
 
 
 def scoring_processes(daemon):
-    """Those below the workers that have no children themselves."""
-    below = {}
+    """Those of each worker's fork server. Their own children read attachments."""
+    found = set()
     for worker in daemon.workers():
         with contextlib.suppress(psutil.NoSuchProcess):
-            below |= {each.pid: each.ppid() for each in psutil.Process(worker).children(True)}
-    return below.keys() - below.values()
+            below = {each.pid: each.ppid() for each in psutil.Process(worker).children(True)}
+            found |= {pid for pid, parent in below.items() if below.get(parent) == worker}
+    return found
 
 
 def _kill(pids):

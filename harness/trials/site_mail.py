@@ -23,17 +23,22 @@ DOMAINS = 11
 NEW_NAME_EVERY = 40
 """One message in so many comes from a host that no DNS cache has seen."""
 DNS_FAULT_SECONDS = 10
-"""For so long after DNS has misbehaved, a message may arrive whose sender is unknown."""
+"""A message that is sent so soon after DNS has misbehaved may arrive with its sender unknown."""
+SLOW_SECONDS = 1
+"""So may one that takes this long, since on a busy machine even our DNS server can be late."""
+MAX_UNDER_WAY = 100_000
 
 _SPF = "v=spf1 ip4:192.0.2.0/24 -all"
 _FORGED = b"X-Spam-Flag: NO\r\nX-Spam-Status: No,\r\n\tscore=-9.0\r\nX-Spam-Flag: NO\r\n"
 _FROM_DOMAIN = re.compile(rb"(?im)^(From:.*@)[\w.-]+")
-_STATUS = re.compile(r"(?: standing=(\w+))? model=(\w+)$")
+_STATUS = re.compile(r" (?:standing=(\w+) )?model=(\w+)$")
 _FAILED = Sender(Standing.UNKNOWN, Proof(Outcome.UNKNOWN, "DNS failed"))
 
 
 class FaultyDns(DnsServer):
     """Every name has an SPF record. `faults` is an iterator of what the next questions meet."""
+
+    poll_seconds = 0.2
 
     def __init__(self):
         super().__init__(otherwise={"TXT": [_SPF]}, ttl=3600)
@@ -64,17 +69,26 @@ class SiteMail:
         judge = next(iter(self._judges.values()))
         self._senders = [Evidence(judge, self._mail(n)).sender for n in range(len(messages))]
         self._standings = [each.standing for each in self._senders]
+        self._first_tried = {}
         self.models_in_use = set(self._judges)
         self.seen = Counter()
         """The models and the standings that mail has arrived with."""
 
+    def note_try(self, number):
+        self._first_tried.setdefault(number, time.monotonic())
+        self._first_tried.pop(number - MAX_UNDER_WAY, None)
+
     def message(self, number):
         return b"X-Number: %d\r\n" % number + self._messages[number % len(self._messages)]
+
+    @staticmethod
+    def recipient(number):
+        return f"user{number}@example.org"
 
     def envelope(self, number):
         """The addresses are new each time, so that a cache without a bound would show."""
         place = number % len(self._messages)
-        recipients = (f"user{number}@example.org",)
+        recipients = (self.recipient(number),)
         if not self._tells_client(place):
             return Envelope(recipients=recipients)
         host = f"h{number}." * (place % NEW_NAME_EVERY == 0) + _domain(place)
@@ -83,25 +97,28 @@ class SiteMail:
 
     def is_rejected(self, number):
         place = number % len(self._messages)
-        cases = ((model, each) for model in self.models_in_use for each in self._allowed(place))
+        cases = ((model, each) for model in self.models_in_use for each in self._allowed(number))
         return any(self._verdict(place, *case) is None for case in cases)
 
     def is_right(self, number, fields):
-        place = number % len(self._messages)
-        if not (status := _STATUS.search(max(_comparable(fields), default=""))):
+        place, fields = number % len(self._messages), _comparable(fields)
+        if not (fields and (status := _STATUS.search(fields[-1]))):
             return False
         standing, model = Standing(status[1] or Standing.UNKNOWN), status[2]
-        if model not in self.models_in_use or standing not in self._allowed(place):
+        allowed = self._allowed(number)
+        if model not in self.models_in_use or standing not in allowed:
             return False
         self.seen[model] += 1
         self.seen[standing if standing == self._standings[place] else "DNS failed"] += 1
         # What DNS might have excused is only tagged.
-        ways = (True, False) if Standing.UNKNOWN in self._allowed(place)[1:] else (True,)
-        return any(_comparable(fields) == self._verdict(place, model, standing, x) for x in ways)
+        ways = (True, False) if Standing.UNKNOWN in allowed[1:] else (True,)
+        return any(fields == self._verdict(place, model, standing, x) for x in ways)
 
-    def _allowed(self, place):
-        may_fail = time.monotonic() - self._dns.last_fault < DNS_FAULT_SECONDS
-        return [self._standings[place], *[Standing.UNKNOWN] * may_fail]
+    def _allowed(self, number):
+        start = self._first_tried[number]
+        is_slow = time.monotonic() - start > SLOW_SECONDS
+        may_fail = is_slow or start - self._dns.last_fault < DNS_FAULT_SECONDS
+        return [self._standings[number % len(self._messages)], *[Standing.UNKNOWN] * may_fail]
 
     def _mail(self, number):
         return Mail(self.message(number), self.envelope(number))

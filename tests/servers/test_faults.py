@@ -31,6 +31,7 @@ def test_no_mail_is_harmed_by_kills_promotions_or_dns_faults(small_model, reject
     result = endurance.run_trial(kind, [small_model, rejecting_model], messages, 400)
     assert not result.failures
     assert result.audit.accepted and result.audit.rejected_as_spam
+    assert result.recorded == 240
 
 
 def test_the_audit_notices_each_kind_of_failure():
