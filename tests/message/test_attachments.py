@@ -24,9 +24,9 @@ ENDLESS = pdf(drawing=b"/X6 Do", forms=[b"/X%d Do " % (n + 7) * 20 for n in rang
 
 
 @pytest.fixture(autouse=True)
-def _time_enough_for_a_slow_machine(monkeypatch):
-    monkeypatch.setattr("ubefilter.message.attachments.FILE_SECONDS", 1.5)
-    monkeypatch.setattr("ubefilter.message.attachments.MESSAGE_SECONDS", 10)
+def _no_file_that_ends_runs_out_of_time(monkeypatch):
+    monkeypatch.setattr("ubefilter.message.attachments.FILE_SECONDS", 600)
+    monkeypatch.setattr("ubefilter.message.attachments.MESSAGE_SECONDS", 6000)
 
 
 def with_files(*files):
@@ -121,8 +121,10 @@ def test_a_code_is_a_link_if_a_phone_would_open_it(code, links):
         (lambda: saved(Image.new("1", (5000, 5000))), "image/png: it has over 16,000,000 pixels"),
     ],
 )
-def test_a_file_that_is_damaged_or_past_a_limit_costs_only_itself(make, cause):
-    message = with_files(make(), saved(CODE))
+def test_a_file_that_is_damaged_or_past_a_limit_costs_only_itself(monkeypatch, make, cause):
+    if (file := make()) is ENDLESS:
+        monkeypatch.setattr("ubefilter.message.attachments.FILE_SECONDS", 0.01)
+    message = with_files(file, saved(CODE))
     assert message.links == [LINK]
     assert cause in message.budget.left_out[Stage.FORMATS]
 

@@ -3,6 +3,7 @@ import datetime
 import gc
 import struct
 import sys
+from itertools import count
 from types import SimpleNamespace
 
 import pytest
@@ -19,6 +20,12 @@ INVITATION = (
     "Content-Type: text/calendar\n\nBEGIN:VCALENDAR\nBEGIN:VEVENT\nUID:7\nSUMMARY:Lunch\n"
     'description;ALTREP="cid:a":Soup\\, bread\\nand te\n a\nLOCATION:Room 2\nEND:VEVENT\n'
 )
+
+
+@pytest.fixture(autouse=True)
+def _a_clock_that_counts_the_lines_run(monkeypatch):
+    clock = SimpleNamespace(thread_time=count(step=5e-5).__next__)
+    monkeypatch.setattr("ubefilter.message.libraries.time", clock)
 
 
 def encoded(media_type, data):
