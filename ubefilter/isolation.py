@@ -71,7 +71,8 @@ class _Child:
         """False if it has ended meanwhile."""
         try:
             self._channel.sendall(job, socket.MSG_NOSIGNAL)
-            pickle.load(self._reader)
+            # What it took to get ready, such as an import, is not this work's time.
+            self._used = pickle.load(self._reader)[1]
         except (EOFError, ConnectionError):
             self._wait()
             return False
@@ -140,10 +141,11 @@ def _serve(
             _send(writer, _ENDED, (failure, time.process_time(), stays))
             if not stays:
                 break
+            _return_free_memory()
             signal.alarm(IDLE_SECONDS)
             work, seconds = pickle.load(reader)
             signal.alarm(0)
-            _send(writer, _STARTED, None)
+            _send(writer, _STARTED, time.process_time())
     finally:
         os._exit(0)
 
@@ -180,6 +182,13 @@ def _run(work: Callable[[], Iterator[Any]], seconds: float, writer: BinaryIO) ->
 def _send(writer: BinaryIO, kind: int, value: object) -> None:
     pickle.dump((kind, value), writer)
     writer.flush()
+
+
+def _return_free_memory() -> None:
+    import ctypes
+
+    with suppress(AttributeError):  # only glibc has it
+        ctypes.pythonapi.malloc_trim(0)
 
 
 def _size() -> int:

@@ -10,6 +10,7 @@ from ubefilter.message.charsets import decode
 from ubefilter.message.formats import calendar_text, tnef_body
 from ubefilter.message.headers import decode_base64
 from ubefilter.message.libraries import Libraries
+from ubefilter.message.line_ends import count_pairs
 
 MAX_TEXT_BYTES = 4 * 1024 * 1024
 """For all parts together, before decoding. Reading can take ten times as much memory."""
@@ -90,7 +91,7 @@ def decode_transfer(data: bytes, encoding: str) -> bytes:
     if encoding != "quoted-printable":
         return data
     # binascii misses a soft break before spaces, and after "=" and CR it drops the whole line.
-    if b"\r" in data or b"\t" in data or b" \n" in data:
+    if b"\r" in data or b"\t" in data or count_pairs(data, b" \n"):
         data = _SPACED_SOFT_BREAK.sub(b"=\n", data, MAX_REPAIRS)
     return binascii.a2b_qp(data)
 
