@@ -31,7 +31,7 @@ from ubefilter.errors import UbefilterError
 
 DEFAULT_PARTS = ("accuracy", "padding", "speed", "scaling")
 WITHOUT_PEERS = ("judge", "starter", "strangers", "lopsided", "promises", "bounds", "senders")
-OTHER_PARTS = ("life", "host", "habits", "verifying", *WITHOUT_PEERS)
+OTHER_PARTS = ("daemons", "life", "host", "habits", "verifying", *WITHOUT_PEERS)
 PARTS = (*DEFAULT_PARTS, *OTHER_PARTS)
 
 
@@ -81,6 +81,7 @@ def _run(args: argparse.Namespace, scratch: Path) -> None:
         "accuracy": lambda: accuracy.run(bench),
         "padding": lambda: padding.run(bench),
         "speed": lambda: speed.run(bench, args.rounds),
+        "daemons": lambda: speed.run_daemons(bench, args.rounds),
         "judge": lambda: speed.run_judge(bench, args.beside),
         "scaling": lambda: scaling.run(bench, args.messages),
         "starter": lambda: starter.run(bench),

@@ -6,12 +6,13 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
 import numpy as np
+import psutil
 
 from benchmarks.bench import Bench
 from benchmarks.judge_speed import new_site, with_corrections
@@ -23,11 +24,14 @@ from harness.peers.scores import RSPAMD
 from harness.processes import cpu_seconds, daemon, free_port, memory_mib, tree, tree_cpu_seconds
 from harness.sites import Site
 from ubefilter.errors import UbefilterError
+from ubefilter.history.recorder import FLUSH_SECONDS
 from ubefilter.senders import standings
 from ubefilter.state.keyed_tables import site_secret
 
 CONNECTIONS = 8
 MIN_MESSAGES = 200
+TURN_MESSAGES = 100
+"""The daemons take turns so often, so that a change in the machine's load meets all alike."""
 CORRESPONDENTS = 100_000
 BASELINE = "rspamd, Bayes alone"
 STOCK = "rspamd, with its stock offline rules"
@@ -47,21 +51,30 @@ class Contender:
     parallel_cpu_ms: list[float] = field(default_factory=list)
     latencies_ms: list[float] = field(default_factory=list)
     rates: list[float] = field(default_factory=list)
+    _seen: dict[int, tuple[int, float]] = field(default_factory=dict)
+    _orphans_seconds: float = 0.0
+
+    def cpu_seconds(self) -> float:
+        """A reader of attachments that outlives its scoring process leaves the tree, but counts."""
+        before, self._seen = self._seen, {}
+        for pid in tree(*self.roots):
+            with suppress(OSError, psutil.NoSuchProcess):
+                self._seen[pid] = psutil.Process(pid).ppid(), cpu_seconds(pid)
+        gone = before.keys() - self._seen.keys()
+        self._orphans_seconds += sum(before[pid][1] for pid in gone if before[pid][0] in gone)
+        return tree_cpu_seconds(*self.roots) + self._orphans_seconds
 
     def one_at_a_time(self, messages: list[bytes]) -> None:
-        before = tree_cpu_seconds(*self.roots)
         for raw in messages:
             start = time.perf_counter()
             self.deliver(raw)
             self.latencies_ms.append(1000 * (time.perf_counter() - start))
-        self.cpu_ms.append(1000 * (tree_cpu_seconds(*self.roots) - before) / len(messages))
         self.delivered += len(messages)
 
     def in_parallel(self, messages: list[bytes]) -> None:
-        start, before = time.perf_counter(), tree_cpu_seconds(*self.roots)
+        start = time.perf_counter()
         self.warm_up(messages)
         self.rates.append(len(messages) / (time.perf_counter() - start))
-        self.parallel_cpu_ms.append(1000 * (tree_cpu_seconds(*self.roots) - before) / len(messages))
 
     def warm_up(self, messages: list[bytes]) -> None:
         with ThreadPoolExecutor(CONNECTIONS) as pool:
@@ -74,18 +87,39 @@ class Contender:
             raise UbefilterError(f"{self.name} scored {scored} of {self.delivered} messages.")
 
 
-def run(bench: Bench, site: Site, rounds: int) -> None:
+def in_turns(
+    contenders: list[Contender], send: Callable[[Contender, list[bytes]], None], load: list[bytes]
+) -> list[float]:
+    """Each one's CPU ms a message. What it does between its turns counts, such as the history."""
+    time.sleep(2 * FLUSH_SECONDS)
+    before = [each.cpu_seconds() for each in contenders]
+    turns = math.ceil(len(load) / TURN_MESSAGES)
+    for turn in range(turns):
+        for each in contenders[:: -1 if turn % 2 else 1]:
+            send(each, load[len(load) * turn // turns : len(load) * (turn + 1) // turns])
+            each.cpu_seconds()
+    time.sleep(2 * FLUSH_SECONDS)
+    spent = (each.cpu_seconds() - start for each, start in zip(contenders, before, strict=True))
+    return [1000 * seconds / len(load) for seconds in spent]
+
+
+def run(bench: Bench, site: Site, rounds: int, is_brief: bool = False) -> None:
+    """If it `is_brief`, only with everything on and several connections."""
     messages = [_POSTMARK.sub(b"", path.read_bytes()) for path in site.test.paths]
     load = messages * math.ceil(MIN_MESSAGES / len(messages))
-    with _contenders(bench, site) as contenders:
+    with _contenders(bench, site, is_brief) as contenders:
         progress(f"Warming up on {site.name}")
         for each in contenders:
             each.warm_up(messages)
         for number in range(rounds):
             progress(f"Round {number + 1} of {rounds}")
-            for each in contenders[:: -1 if number % 2 else 1]:
-                each.one_at_a_time(load)
-                each.in_parallel(load)
+            if not is_brief:
+                alone = in_turns(contenders, Contender.one_at_a_time, load)
+                for each, ms in zip(contenders, alone, strict=True):
+                    each.cpu_ms.append(ms)
+            together = in_turns(contenders, Contender.in_parallel, load)
+            for each, ms in zip(contenders, together, strict=True):
+                each.parallel_cpu_ms.append(ms)
         baseline = next((each for each in contenders if each.name == BASELINE), None)
         rows = [_row(each, baseline) for each in contenders]
         for each in contenders:
@@ -98,13 +132,13 @@ def run(bench: Bench, site: Site, rounds: int) -> None:
 
 
 def _row(contender: Contender, baseline: Contender | None) -> list[str]:
-    pids = tree(*contender.roots)
+    pids, latencies = tree(*contender.roots), contender.latencies_ms
     rss, pss = memory_mib([max(pids, key=cpu_seconds)])
     return [
         contender.name,
         *_cpu_cells(contender.cpu_ms, baseline.cpu_ms if baseline else [0]),
         *_cpu_cells(contender.parallel_cpu_ms, baseline.parallel_cpu_ms if baseline else [0]),
-        *(f"{each:.2f}" for each in np.percentile(contender.latencies_ms, [50, 99])),
+        *(f"{np.percentile(latencies, each):.2f}" if latencies else "-" for each in (50, 99)),
         f"{median(contender.rates):,.0f}",
         f"{rss:.0f} / {pss:.0f}",
         f"{memory_mib(pids)[1]:.0f}",
@@ -112,6 +146,8 @@ def _row(contender: Contender, baseline: Contender | None) -> list[str]:
 
 
 def _cpu_cells(ms: list[float], baseline_ms: list[float]) -> list[str]:
+    if not ms:
+        return ["-", "-"]
     return [
         f"{median(ms):.2f} ({min(ms):.2f} to {max(ms):.2f})",
         ratio(median(ms), median(baseline_ms)),
@@ -131,7 +167,7 @@ def _with_correspondents(config: Path) -> Path:
 
 
 @contextmanager
-def _contenders(bench: Bench, site: Site) -> Iterator[list[Contender]]:
+def _contenders(bench: Bench, site: Site, is_brief: bool) -> Iterator[list[Contender]]:
     model = bench.model(site).path
     contenders: list[Contender] = []
     with ExitStack() as stack:
@@ -145,7 +181,7 @@ def _contenders(bench: Bench, site: Site) -> Iterator[list[Contender]]:
 
         new = new_site(folder / "new")
         settled = _with_correspondents(with_corrections(site, new_site(folder / "settled")))
-        for name, config in (("a new site", new), ("everything on", settled)):
+        for name, config in (("a new site", new), ("everything on", settled))[is_brief:]:
             path = f"{config.parent}/milter"
             flags = ["--listen", f"unix:{path}", "--config", str(config)]
             start(f"milter, {name}", MilterLoad(path).deliver, "milter", *flags)

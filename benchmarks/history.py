@@ -11,12 +11,12 @@ from statistics import median
 
 import msgspec
 
-from benchmarks.daemon_speed import Contender
+from benchmarks.daemon_speed import Contender, in_turns
 from benchmarks.milter_load import MilterLoad
 from benchmarks.tables import progress, ratio, table
 from harness.milter import running_milter
 from harness.postgresql import PostgreSQL
-from harness.processes import memory_mib, tree, tree_cpu_seconds
+from harness.processes import memory_mib, tree
 from harness.sites import published_site
 from ubefilter.config.site import Config
 from ubefilter.history.database import Database
@@ -103,14 +103,9 @@ def cpu(site: str, model: Path | None, rounds: int) -> None:
         time.sleep(4 * FLUSH_SECONDS)
         for number in range(rounds):
             progress(f"Round {number + 1} of {rounds}")
-            before = [tree_cpu_seconds(*each.roots) for each in milters]
-            # By turns, so that a change in the machine's load meets all alike.
-            for first in range(0, len(messages), 100):
-                for each in milters:
-                    list(map(each.deliver, messages[first : first + 100]))
-            time.sleep(2 * FLUSH_SECONDS)
-            for each, start in zip(milters, before, strict=True):
-                each.cpu_ms.append(1000 * (tree_cpu_seconds(*each.roots) - start) / len(messages))
+            spent = in_turns(milters, Contender.one_at_a_time, messages)
+            for each, ms in zip(milters, spent, strict=True):
+                each.cpu_ms.append(ms)
         rows = [
             (
                 each.name,

@@ -15,6 +15,11 @@ def run_judge(bench: Bench, other: Path | None) -> None:
         judge_speed.run(bench, site, other)
 
 
+def run_daemons(bench: Bench, rounds: int) -> None:
+    for site in bench.sites(SITES):
+        daemon_speed.run(bench, site, rounds, is_brief=True)
+
+
 def run(bench: Bench, rounds: int) -> None:
     sites = list(bench.sites(SITES))
     if not sites:
