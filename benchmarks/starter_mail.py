@@ -18,6 +18,7 @@ from harness.sites import digest
 from ubefilter.config.costs import Costs
 from ubefilter.features.document import Document
 from ubefilter.features.terms import STATISTICS
+from ubefilter.features.tokenizers import TOKENS
 from ubefilter.features.vector import Vector
 from ubefilter.files import shipped
 from ubefilter.mailboxes.identity import identity
@@ -29,7 +30,7 @@ from ubefilter.trainer.recipe import Recipe, load_recipe
 from ubefilter.trainer.training import train
 from ubefilter.trainer.workers import Workers
 
-WRITTEN = Path(__file__).with_name("written_mail.txt")
+WRITTEN = [Path(__file__).with_name(name) for name in ("written_mail.txt", "written_spam.txt")]
 OLD_SITES = ("spamassassin", "chinese", "enron1", "enron2", "enron4")
 """Twenty years old. They are learnt, but do not set the threshold."""
 OLD_WEIGHT = 0.3
@@ -54,6 +55,9 @@ GROUPS = {
         written-orders:receipts PhillyBikeAction:newsletters omnivore-app:newsletters
         plamenpasliev:newsletters ramomar:receipts untrack:newsletters parsedmarc:notices""",
 }
+ONLY_LEARNT = """written-abroad-notices:notices written-abroad-notes:notes written-business:notes
+    written-lures:spam written-abroad-lures:spam"""
+"""Model-written, and never held out: a catch of spam by the same hand would prove nothing."""
 # What the publishers changed, as far as it can be undone, and senders that they garbled.
 _REPAIRS = {
     "cw-l": ((rb"hxxp", b"http"), (rb"\[\.\]", b".")),
@@ -88,6 +92,7 @@ def sources() -> list[Source]:
         *_written_folders(),
     ]
     named = [(group, *each.split(":")) for group in GROUPS for each in GROUPS[group].split()]
+    named += [("written", *each.split(":")) for each in ONLY_LEARNT.split()]
     found = []
     for group, name, kind in [*named, *((site, site, "mixed") for site in OLD_SITES)]:
         if kind == "mixed":
@@ -104,8 +109,9 @@ def sources() -> list[Source]:
 
 def _written_folders() -> list[Path]:
     """The model-written mail as files, one folder for each kind."""
-    root = cache_folder() / "written" / digest([WRITTEN.read_bytes()])
-    lines = iter(line for line in WRITTEN.read_text().splitlines() if line and line[0] != "#")
+    root = cache_folder() / "written" / digest(path.read_bytes() for path in WRITTEN)
+    text = "".join(path.read_text("utf-8") for path in WRITTEN)
+    lines = iter(line for line in text.splitlines() if line and line[0] != "#")
     for number, line in enumerate(lines):
         if line.startswith("["):
             folder = root / f"written-{line.strip('[]')}"
@@ -145,15 +151,15 @@ def _rows() -> Iterator[Row]:
                 raw = re.sub(pattern, repair, raw)
             document = Document(Message(raw), features)
             document.texts["text"] = _GIVEAWAYS.sub(b"", document.texts["text"])
-            no_tokens, no_statistics = np.empty(0, np.uint32), [0.0] * len(STATISTICS)
-            vector = Vector(document.slots, no_tokens, {}, no_statistics, document.traits)
+            tokens = TOKENS.hashes(_GIVEAWAYS.sub(b"", document.full_text))
+            vector = Vector(document.slots, tokens, {}, [0.0] * len(STATISTICS), document.traits)
             entry = Entry(f"{source.group}/{source.name}/{path.name}", "", key, None, False)
             yield Row(entry, source.is_spam, vector)
 
 
 @cache
 def starter_corpus() -> Corpus:
-    corpus = build_corpus(_rows())
+    corpus = build_corpus(_rows(), with_tokens=True)
     is_spam = corpus.vectors.is_spam
     kinds = list(zip(source_names(corpus), is_spam, strict=True))
     sizes = Counter(kinds)

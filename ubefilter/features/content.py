@@ -68,14 +68,18 @@ class Content:
         self._length = settings.text_chars
 
     @cached_property
+    def whole_text(self) -> str:
+        """All that the reader sees."""
+        if len(self.text) < self._length - 1:
+            return self.text
+        shown = [*(page.visible for page in self.message.pages if page.is_shown), self._more_text]
+        return _normalised(shown, max(self._length, MAX_FULL_CHARS))
+
+    @cached_property
     def full_text(self) -> str:
         """All of the body. Hidden text counts too, so a mistake about what shows loses nothing."""
-        pages = self.message.pages
-        visible = self.text
-        if len(visible) >= self._length - 1:
-            shown = [*(page.visible for page in pages if page.is_shown), self._more_text]
-            visible = _normalised(shown, max(self._length, MAX_FULL_CHARS))
-        return f"{visible} {_normalised([page.hidden for page in pages], MAX_FULL_CHARS)}"
+        hidden = _normalised([page.hidden for page in self.message.pages], MAX_FULL_CHARS)
+        return f"{self.whole_text} {hidden}"
 
     @cached_property
     def sender(self) -> Party:
@@ -87,7 +91,7 @@ class Content:
 
     @cached_property
     def targets(self) -> list[str]:
-        return links.targets(self.message, self.text)
+        return links.targets(self.message, lambda: self.whole_text)
 
     @cached_property
     def target_hosts(self) -> list[str]:

@@ -3,8 +3,6 @@
 import re
 from collections import Counter
 
-import numpy as np
-
 from ubefilter.features.content import Content
 from ubefilter.features.formats import NEWEST
 from ubefilter.features.schema import Schema, Slots, encode
@@ -75,8 +73,8 @@ class Document:
     def vector(self) -> Vector:
         if self.schema.version < 3:
             return Vector(self.slots, self.tokens, self.terms, self.statistics)
-        no_tokens = np.empty(0, np.uint32)
-        return Vector(self.slots, no_tokens, self.terms, self.statistics, self.traits, self.origin)
+        parts = self.slots, self.tokens, self.terms, self.statistics
+        return Vector(*parts, self.traits, self.origin)
 
 
 def _more_text(message: Message) -> str:

@@ -18,7 +18,7 @@ from ubefilter.features.traits.parties import Origin
 class Vector(Struct, frozen=True, eq=False):
     slots: Slots
     tokens: Hashes
-    """Of all the text, in order, for the passages of format 2."""
+    """Of all the text, in order, for the guards that score passages."""
     terms: Mapping[str, int]
     statistics: list[float]
     traits: bytes = b""

@@ -46,15 +46,19 @@ class Learner(ClassifierMixin, BaseEstimator):
     """A subclass sees spam as True, and only rows of positive weight."""
 
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        self._learn(*self._read(X, y, sample_weight)[:3])
+        return self
+
+    def _read(
+        self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[Matrix, Flags, Floats, Indices]:
+        """The rows of positive weight, with their labels, weights and numbers."""
         X, y = validate_data(self, X, y, accept_sparse="csr")
         check_classification_targets(y)
         self.classes_, spam = read_labels(y)
         weights = _read_weights(sample_weight, len(spam))
-        if not weights.all():
-            kept = np.flatnonzero(weights)
-            X, spam, weights = X[kept], spam[kept], weights[kept]
-        self._learn(X, spam, weights)
-        return self
+        kept = np.flatnonzero(weights)
+        return X if weights.all() else X[kept], spam[kept], weights[kept], kept
 
     def decision_function(self, X: Matrix) -> Floats:
         """Higher is spammier, and above zero is spam."""

@@ -1,11 +1,11 @@
 """A linear SVM on very many binary features, each scaled by how telling it is."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ubefilter.learners.base import Flags, Floats, Learner, Matrix, presence
 
@@ -44,7 +44,20 @@ class NgramSVM(Learner):
         self.floor = floor
         self.power = power
 
-    def _learn(self, X: Matrix, spam: Flags, weights: Floats) -> None:
+    def fit(
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> Self:
+        """`offset` is a decision that each row has already. The fit learns what to add to it."""
+        X, spam, weights, kept = self._read(X, y, sample_weight)
+        offsets = np.zeros(len(spam)) if offset is None else np.asarray(offset, np.float64)[kept]
+        self._learn_beyond(X, spam, weights, offsets)
+        return self
+
+    def _learn_beyond(self, X: Matrix, spam: Flags, weights: Floats, offsets: Floats) -> None:
         cells = _cells(X)
         counts = np.zeros((2, X.shape[1]), dtype=np.float32)
         _count(cells.indptr, cells.indices, spam, counts)
@@ -64,6 +77,7 @@ class NgramSVM(Learner):
             cells.indptr,
             cells.indices,
             np.where(spam, 1.0, -1.0),
+            offsets,
             softness,
             alpha,
             squares,
@@ -118,6 +132,7 @@ def _descend(
     starts: Any,
     columns: Any,
     signs: Any,
+    offsets: Any,
     softness: Any,
     alpha: Any,
     squares: Any,
@@ -152,7 +167,7 @@ def _descend(
             total = 0.0
             for at in range(starts[row], starts[row + 1]):
                 total += coef[columns[at]]
-            decision = total * inverse_length[row] + intercept
+            decision = total * inverse_length[row] + intercept + offsets[row]
             gradient = signs[row] * decision - 1 + alpha[row] * softness[row]
             is_safe[row] = alpha[row] == 0 and gradient > SAFE_MARGIN
             if alpha[row] == 0 and gradient > 0:

@@ -10,10 +10,13 @@ from numpy.typing import NDArray
 from ubefilter.features.document import Document
 from ubefilter.features.formats import SCHEMAS
 from ubefilter.features.schema import Slots
-from ubefilter.features.traits.catalogue import TRAITS
+from ubefilter.features.tokenizers import TOKEN_PAIRS, Hashes, with_pairs
+from ubefilter.features.traits.catalogue import NUMBERS, TRAITS
+from ubefilter.features.traits.wording import PHRASES, phrases_in
 from ubefilter.model.correspondents import with_imitations
 from ubefilter.model.explanation import PARTS, Explanation
 from ubefilter.model.guard import guard_factors, guarded
+from ubefilter.model.passage import Floats, PassageGuard
 from ubefilter.model.reasons import Reason, Reasons
 from ubefilter.model.scorer import Features, Scorer, require
 
@@ -42,6 +45,8 @@ class Tally(NamedTuple):
     votes: list[float]
     """One for each view."""
     traits: bytes
+    raised: float = 0.0
+    """What the most spam-like passage added to the sum for BODY."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +72,7 @@ class ViewScorer(Scorer):
     handicap: float
     link_excuse: float = 1.0
     """What the traits of links count for when they speak for the message."""
+    passage: PassageGuard | None = None
 
     def __post_init__(self) -> None:
         require(self.weights.shape == (SCHEMA.width,), "hash width")
@@ -76,6 +82,7 @@ class ViewScorer(Scorer):
         require(min(*self.floors, self.general_floor) >= 0, "floors")
         require(len(self.trait_weights) == len(self.trait_shares) == len(TRAITS), "traits")
         require(self.correspondents.ndim == 1, "correspondents")
+        require(self.passage is None or self.passage.length > 0, "passage")
 
     @cached_property
     def trait_votes(self) -> list[float]:
@@ -84,6 +91,12 @@ class ViewScorer(Scorer):
     @cached_property
     def _correspondents(self) -> frozenset[int]:
         return frozenset(self.correspondents.tolist())
+
+    @cached_property
+    def _topic_votes(self) -> dict[str, float]:
+        """For each topic of wording, what its traits accuse a message of."""
+        votes = {name: max(self.trait_votes[number], 0.0) for name, number in NUMBERS.items()}
+        return {topic: votes[f"says-{topic}"] + votes[f"says-{topic}-again"] for topic in PHRASES}
 
     def suits(self, schema: int) -> bool:
         return schema == SCHEMA.version
@@ -98,20 +111,34 @@ class ViewScorer(Scorer):
         votes, traits = self._votes(document.slots), document.traits
         if known := self._correspondents:
             traits = with_imitations(traits, document.origin, known)
-        return self.total(votes, traits)
+        return self.total(votes, traits, document.tokens if self.passage else None)
 
-    def total(self, votes: list[float], traits: bytes) -> Tally:
+    def total(self, votes: list[float], traits: bytes, tokens: Hashes | None = None) -> Tally:
         sides, trait_votes = [0.0] * 4, self.trait_votes
         for side, vote in zip(SIDE_OF_VIEW, votes, strict=True):
             sides[side] += vote
         for trait in traits:
             sides[SIDE_OF_TRAIT[trait]] += trait_votes[trait]
+        raised = 0.0
+        if self.passage and tokens is not None:
+            vote = float(self._best_passage(self.passage, tokens)[1].sum())
+            raised = max(self.passage.score(vote) - sides[BODY], 0.0)
+            sides[BODY] += raised
         header, body, hidden, links = sides
         # Hidden text may raise a score but never lower it, since padding there costs nothing.
         score = guarded(header, body, self.gain, self.handicap) + max(hidden, 0.0)
         # No disguise of the text or the header changes the links, so they stand outside the guard.
         score += links if links > 0 else self.link_excuse * links
-        return Tally(score, sides, votes, traits)
+        return Tally(score, sides, votes, traits, raised)
+
+    def _best_passage(self, guard: PassageGuard, tokens: Hashes) -> tuple[int, Floats]:
+        words = with_pairs(tokens)
+        slots = SCHEMA.place(WORDS, words)
+        length = (min(guard.length, len(slots)) + self.floors[WORDS]) ** LENGTH_POWER or 1
+        votes = self.weights.take(slots) * (self.units[WORDS] / length)
+        for at, topic, _ in phrases_in(words):
+            votes[at] += guard.phrase_share * self._topic_votes[topic]
+        return guard.best(slots, votes)
 
     def _votes(self, slots: Slots) -> list[float]:
         edges = slots.searchsorted(SCHEMA.bounds).tolist()
@@ -138,6 +165,7 @@ class ViewScorer(Scorer):
         factors, parts = [scale * each for each in self._factors(tally)], dict.fromkeys(PARTS, 0.0)
         for part, side, vote in zip(_PART_OF_VIEW, SIDE_OF_VIEW, tally.votes, strict=True):
             parts[part] += factors[side] * vote
+        parts["text"] += factors[BODY] * tally.raised
         details, traits = document.profile.traits, []
         for number in tally.traits:
             if points := factors[SIDE_OF_TRAIT[number]] * self.trait_votes[number]:
@@ -151,7 +179,8 @@ class ViewScorer(Scorer):
         """Hashes mean nothing to a reader, so hand each weight back to the text it came from."""
         from ubefilter.model.attribution import Attribution
 
-        tally, attribution = self.tally(document), Attribution(document.texts)
+        tally = self.tally(document)
+        attribution = Attribution(document.texts, document.full_text)
         factors, counts = self._factors(tally), np.diff(document.slots.searchsorted(SCHEMA.bounds))
         for view, source, slots, at in SCHEMA.locate(document.texts):
             length = (counts[view] + self.floors[view]) ** LENGTH_POWER or 1
@@ -161,4 +190,9 @@ class ViewScorer(Scorer):
                 weights += self.general.take(slots - _WORDS_START) * (self.general_unit / length)
             _, which, repeats = np.unique(slots, return_inverse=True, return_counts=True)
             attribution.add(source, at, factors[SIDE_OF_VIEW[view]] * weights / repeats[which])
+        if self.passage and tally.raised and len(document.tokens):
+            start, votes = self._best_passage(self.passage, document.tokens)
+            at, blame = TOKEN_PAIRS.offsets(document.full_text)[start:], votes.clip(min=1e-9)
+            points = factors[BODY] * tally.raised
+            attribution.add_passage(at[: len(votes)], points * blame / blame.sum())
         return attribution.explanation().with_traits(self.reasons(document, tally).traits)

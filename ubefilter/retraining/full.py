@@ -84,7 +84,7 @@ class FullTraining:
         features = incumbent.model.features if same_classifiers else recipe.features
         # Before the corpus is in memory, since this looks at every message of the site.
         spam_rate = self.mail.spam_rate()
-        corpus, records, refusal = self._read(chosen, features)
+        corpus, records, refusal = self._read(chosen, features, recipe.starter)
         if too_little := shortage(records, trust):
             return too_little
         workers, outcome = Workers(config.training.jobs, quiet=True), None
@@ -120,7 +120,7 @@ class FullTraining:
         return Trained(model, labels, decision, outcome)
 
     def _read(
-        self, chosen: list[Record], features: FeatureSettings
+        self, chosen: list[Record], features: FeatureSettings, with_tokens: bool
     ) -> tuple[Corpus, list[Record], Decision | None]:
         """The mail with its weights, and the refusal if its labels fail the checks."""
         model = self.incumbent.model
@@ -139,7 +139,8 @@ class FullTraining:
         if self.incumbent.mislearnt(records, self.mail.every_record([Origin.UNREAD])) > HARMED:
             weights[_let_through(examples, weights)] = DOUBTED
         weight_of = {e: w for e, w in zip(records, weights.tolist(), strict=True) if w != DOUBTED}
-        corpus = build_corpus(self.mail.rows(list(weight_of), features, weight_of.__getitem__))
+        rows = self.mail.rows(list(weight_of), features, weight_of.__getitem__)
+        corpus = build_corpus(rows, with_tokens)
         by_identity = {each.identity: each for each in weight_of}
         kept = [by_identity[entry.identity] for entry in corpus.entries]
         _summarise(examples, weights)
@@ -170,13 +171,13 @@ def _summarise(examples: Examples, weights: Floats) -> None:
     flagged, is_learnt = examples.have(Origin.FLAGGED), weights > 0
     for title, rows in (
         ("left out, as one user's word alone, or as contradicted", weights == DOUBTED),
-        ("left out, flagged by ubefilter itself", flagged & (weights == 0)),
+        ("left out, tagged by ubefilter itself", flagged & (weights == 0)),
         ("given little weight, as it was only left in place", is_learnt & (weights < 0.5)),
     ):
         if rows.any():
             print(f"{title}: {rows.sum():,}", file=sys.stderr)
     ham, spam = np.bincount(examples.is_spam[is_learnt], minlength=2)
-    print(f"using {ham:,} ham and {spam:,} spam", file=sys.stderr)
+    print(f"using {ham:,} good messages and {spam:,} spam", file=sys.stderr)
 
 
 def make_report(config: Config, outcome: Outcome, model: Model) -> bytes | None:

@@ -7,7 +7,7 @@ every learner but the favourite is charged one more error of each kind. The favo
 recipe's first learner that ranks as well as the best, give or take one message.
 
 Two more allow for time. Later folds count for more, since their fits are more like the final one.
-And a few weeks' mail lacks many kinds of good mail, so each learner is charged for some of those.
+And a few weeks' mail lacks many kinds of mail, so each learner is charged for its errors on some.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,13 +23,10 @@ from ubefilter.trainer.comparison import Comparison, HeldOutScores
 from ubefilter.trainer.family import classifier_name
 
 PRIOR_HAM = 100
-UNFAMILIAR_HAM = 2
-UNFAMILIAR_SCORE = -0.35
-"""So many imagined good messages score about as mail does that is like none learnt."""
-FEW_HAM = 150
-"""With so few good messages to validate on, the imagined ones are twice as many and score halfway.
-
-It was chosen on short periods' models, by the good mail of other sites that they tagged."""
+UNFAMILIAR_HAM, UNFAMILIAR_HAM_SCORE = 5, -0.1
+UNFAMILIAR_SPAM, UNFAMILIAR_SPAM_SCORE = 10, 0.25
+"""So many imagined messages score about as mail does that is like none learnt. They keep a few
+odd messages from deciding a small site's threshold, and were chosen on forward splits."""
 BANDWIDTH = 0.07
 """How near is near, on the anchored scale. The benchmark `bounds` chose it."""
 BANDWIDTH_BY_SITE = 0.04
@@ -84,10 +81,10 @@ class Candidates:
             if self.by_worst_fold:
                 false = ham * (flagged[:, used, 0] / self._sizes[used, 0]).max(axis=1)
             elif trial.is_graded:
-                scarcity = min(FEW_HAM / ham, 1) ** 2
-                margins = UNFAMILIAR_SCORE * (1 - scarcity) - thresholds
-                unfamiliar = UNFAMILIAR_HAM * (1 + scarcity) * self.flagged(trial, margins)
-                false = (false + unfamiliar).clip(max=ham)
+                tagged = self.flagged(trial, UNFAMILIAR_HAM_SCORE - thresholds)
+                missed = self.flagged(trial, thresholds - UNFAMILIAR_SPAM_SCORE)
+                false = (false + UNFAMILIAR_HAM * tagged).clip(max=ham)
+                true = true * spam / (spam + UNFAMILIAR_SPAM * missed)
             if trial.variant.learner != favourite:
                 false, true = (false + 1).clip(max=ham), (true - 1).clip(min=0)
             tp_rates = (true / spam).clip(max=1)

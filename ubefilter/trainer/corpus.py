@@ -16,6 +16,7 @@ from ubefilter.features.document import Document
 from ubefilter.features.formats import NEWEST
 from ubefilter.features.settings import FeatureSettings
 from ubefilter.features.terms import STATISTICS
+from ubefilter.features.tokenizers import Hashes
 from ubefilter.features.traits.catalogue import TRAITS
 from ubefilter.features.traits.parties import Origin
 from ubefilter.features.vector import Vector
@@ -38,6 +39,8 @@ class Vectors:
     slots: Matrix
     traits: Matrix
     origins: list[Origin]
+    tokens: list[Hashes | None]
+    """Kept only for a starter, as no other model scores passages."""
     keys: NDArray[np.uint64]
     """The start of each message's identity."""
     term_counts: Matrix
@@ -57,6 +60,7 @@ class Vectors:
             slots=self.slots[rows],
             traits=self.traits[rows],
             origins=[self.origins[row] for row in rows],
+            tokens=[self.tokens[row] for row in rows],
             keys=self.keys[rows],
             term_counts=self.term_counts[rows],
             statistics=self.statistics[rows],
@@ -95,16 +99,21 @@ class Row(NamedTuple):
 
 
 def read_corpus(
-    messages: Iterable[LabelledMessage], features: FeatureSettings, limits: Limits, workers: Workers
+    messages: Iterable[LabelledMessage],
+    features: FeatureSettings,
+    limits: Limits,
+    workers: Workers,
+    with_tokens: bool = False,
 ) -> Corpus:
     batches = (
         (batch, features, limits) for batch in in_batches(messages, BATCH_BYTES, BATCH_MESSAGES)
     )
-    return build_corpus(chain.from_iterable(workers.map("Reading mail", _read, batches)))
+    rows = chain.from_iterable(workers.map("Reading mail", _read, batches))
+    return build_corpus(rows, with_tokens)
 
 
-def build_corpus(rows: Iterable[Row]) -> Corpus:
-    entries, labels, statistics, weights = [], [], [], []
+def build_corpus(rows: Iterable[Row], with_tokens: bool = False) -> Corpus:
+    entries, labels, statistics, weights, tokens = [], [], [], [], []
     slots, slot_ends = array("i"), array("q", [0])
     traits, trait_ends, origins = array("i"), array("q", [0]), []
     columns, counts, term_ends = array("i"), array("i"), array("q", [0])
@@ -113,6 +122,7 @@ def build_corpus(rows: Iterable[Row]) -> Corpus:
         entries.append(entry)
         labels.append(is_spam)
         weights.append(weight)
+        tokens.append(vector.tokens if with_tokens else None)
         statistics.append(vector.statistics)
         slots.frombytes(vector.slots.tobytes())
         slot_ends.append(len(slots))
@@ -127,6 +137,7 @@ def build_corpus(rows: Iterable[Row]) -> Corpus:
         slots=_matrix(np.ones(len(slots), np.bool_), slots, slot_ends, NEWEST.width),
         traits=_matrix(np.ones(len(traits), np.bool_), traits, trait_ends, len(TRAITS)),
         origins=origins,
+        tokens=tokens,
         keys=np.array([int.from_bytes(entry.identity[:8]) for entry in entries], dtype=np.uint64),
         term_counts=_matrix(counts, columns, term_ends, max(len(vocabulary), 1)),
         vocabulary="\n".join(vocabulary),

@@ -23,6 +23,8 @@ class Fit:
     scores: Floats
     """Of the rows that were asked for."""
     export: Callable[[], Scorer]
+    is_anchored: bool = False
+    """Whether it was fitted to put good mail at -1 and spam at 1, and needs no other scale."""
 
 
 class Family(Protocol):

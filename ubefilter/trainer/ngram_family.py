@@ -1,4 +1,8 @@
-"""Our own candidates: blends of a linear SVM on each view, and of the weights of the traits."""
+"""Our own candidates: blends of a linear SVM on each view, and of the weights of the traits.
+
+Each view starts from what is known of all mail, and learns only what that gets wrong at this site.
+So familiar mail is judged by the site's own, and any other much as the starter would judge it.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,12 +12,13 @@ import numpy as np
 from scipy import sparse
 
 from ubefilter.features.traits.catalogue import NUMBERS, TRAITS
-from ubefilter.learners.base import Flags, Floats, Indices
+from ubefilter.learners.base import Flags, Floats, Indices, Matrix
 from ubefilter.learners.ngram_svm import NgramSVM
 from ubefilter.learners.trait_weights import fit_trait_weights
 from ubefilter.model.correspondents import Correspondents, with_imitations
 from ubefilter.model.guard import GUARD_GAIN
 from ubefilter.model.model import Variant
+from ubefilter.model.passage import PassageGuard
 from ubefilter.model.view_scorer import LENGTH_POWER, SCHEMA, WORDS, WORDS_SPAN, ViewScorer
 from ubefilter.roc.metrics import auc
 from ubefilter.trainer.corpus import Vectors
@@ -21,11 +26,6 @@ from ubefilter.trainer.family import Fit
 from ubefilter.trainer.general import GeneralKnowledge, load_general_knowledge, view_votes
 from ubefilter.trainer.recipe import Blend, Recipe
 
-GENERAL_MESSAGES = 500
-"""With more mail the starter's share shrinks, or it would blur what the site's own mail teaches.
-
-It was chosen with `python -m benchmarks accuracy --dev`.
-"""
 LEAST_LINK_TRUST = 0.25
 TRAIT_MESSAGES = 300
 """Mail comes in campaigns, so against `trait_penalty` it counts for at most this many messages."""
@@ -35,6 +35,8 @@ _SPANS = [slice(*SCHEMA.bounds[view : view + 2]) for view in range(len(SCHEMA.vi
 _IS_SHOWN = np.array([view.origin != "hidden" for view in SCHEMA.views])
 _IS_BODY = np.array([view.origin == "body" for view in SCHEMA.views])
 _IS_HEADER = np.array([view.origin == "header" for view in SCHEMA.views])
+_IS_WORDING, _IS_LINK = (np.array([t.part == part for t in TRAITS]) for part in ("text", "links"))
+_IS_OF_HEADER = ~(_IS_WORDING | _IS_LINK)
 _FIELD_VIEWS = [SCHEMA.numbers["headers"], SCHEMA.numbers["form"]]
 _OBSCURE_ORIGINS = [NUMBERS["from-unproven"], NUMBERS["from-unknown"]]
 _MOST = np.iinfo(np.int16).max
@@ -48,7 +50,7 @@ class NgramFamily:
     """Loaded here, since a worker on another machine may have another starter."""
 
     def __post_init__(self) -> None:
-        is_needed = any(blend.starter_words for blend in self.recipe.ngram.blends)
+        is_needed = self.recipe.ngram.starter_words > 0
         object.__setattr__(self, "general", load_general_knowledge() if is_needed else None)
 
     @property
@@ -66,27 +68,35 @@ class NgramFamily:
     ) -> Iterator[Fit]:
         blends = [self._blend(variant) for variant in variants]
         views = np.flatnonzero(np.any([blend.shares for blend in blends], axis=0)).tolist()
-        (learnt, trust), known = self._fit_views(vectors, train, views), Correspondents()
-        weights = self._fit_traits(vectors, train, known)
-        learnt = replace(learnt, trait_weights=weights, correspondents=known.as_array())
-        learnt = replace(learnt, trait_shares=self._trait_trust(vectors, train, weights))
+        known = Correspondents()
+        cells = _trait_cells(vectors, train, known, may_learn=not self.recipe.starter)
+        weights = self._fit_traits(vectors, train, cells)
+        learnt, trust = self._fit_views(vectors, train, views, cells, weights)
+        learnt = replace(
+            learnt, trait_weights=tuple(weights.tolist()), correspondents=known.as_array()
+        )
+        link_trust = self._link_trust(cells, vectors.is_spam[train], weights)
         slots, traits = vectors.slots[scored], _traits(vectors, scored, known)
         votes = np.zeros((len(scored), len(_SPANS)))
         for view in views:
             votes[:, view] = view_votes(learnt, view, slots[:, _SPANS[view]])
-        general = self.general.votes(vectors, scored) if self.general else 0.0
-        need = min(1.0, (GENERAL_MESSAGES / max(len(train), 1)) ** 0.5)
+        general, tokens = self._general_votes(vectors, scored), [vectors.tokens[n] for n in scored]
         for variant, blend in zip(variants, blends, strict=True):
             shares = _shares(blend, trust)
-            of_starter = blend.starter_words * need * shares[_IS_BODY].sum()
-            scorer, blended = self._blended(learnt, blend, shares, of_starter), votes * shares
-            blended[:, WORDS] += of_starter * general
-            rows = zip(blended.tolist(), traits, strict=True)
+            scorer, blended = self._blended(learnt, blend, shares, link_trust), votes * shares
+            blended[:, WORDS] += shares[_IS_BODY].sum() * general
+            rows = zip(blended.tolist(), traits, tokens, strict=True)
             scores = np.array([scorer.total(*row).score for row in rows])
-            yield Fit((variant,), scores, partial(replace, scorer))
+            # Most of a starter's score is that of the traits, which no SVM put on its scale.
+            yield Fit((variant,), scores, partial(replace, scorer), not self.recipe.starter)
+
+    def _general_votes(self, vectors: Vectors, rows: Indices) -> Floats:
+        if self.general is None:
+            return np.zeros(len(rows))
+        return self.recipe.ngram.starter_words * self.general.votes(vectors, rows)
 
     def _fit_views(
-        self, vectors: Vectors, train: Indices, views: list[int]
+        self, vectors: Vectors, train: Indices, views: list[int], traits: Matrix, log_odds: Floats
     ) -> tuple[ViewScorer, Floats]:
         """Also the trust in each view, since one that can't even fit its training mail is noise.
 
@@ -96,14 +106,21 @@ class NgramFamily:
         options = (settings.c, settings.smoothing, False, self.recipe.seed, settings.floor)
         table = np.zeros(SCHEMA.width, np.int16)
         units, floors = [0.0] * len(_SPANS), [0.0] * len(_SPANS)
-        trust = np.zeros(len(_SPANS))
+        trust, wording = np.zeros(len(_SPANS)), traits @ (_IS_WORDING * log_odds)
+        offsets = {
+            "body": self._general_votes(vectors, train) + settings.wording_traits * wording,
+            "header": settings.header_traits * (traits @ (_IS_OF_HEADER * log_odds)),
+        }
+        # A starter's words must stand alone, as every site's model starts from them.
+        offsets = {} if self.recipe.starter else offsets
         for view in views:
             cells = vectors.slots[:, _SPANS[view]][train]
             if not (weights := vectors.weights[train] * (np.diff(cells.indptr) > 0)).any():
                 continue
             coef = np.zeros(cells.shape[1], np.float32)
             for scaling in settings.scalings:
-                svm = NgramSVM(scaling, *options, LENGTH_POWER).fit(cells, labels, weights)
+                svm = NgramSVM(scaling, *options, LENGTH_POWER)
+                svm.fit(cells, labels, weights, offsets.get(SCHEMA.views[view].origin))
                 coef += svm.coef_ / len(settings.scalings)
                 trust[view] = max(trust[view], svm.explained_**2 if _IS_SHOWN[view] else 1.0)
             units[view], floors[view] = float(np.abs(coef).max()) / _MOST, svm.floor_
@@ -121,60 +138,52 @@ class NgramFamily:
             correspondents=np.empty(0, np.uint32),
             gain=0.0,
             handicap=settings.disagreement,
+            link_excuse=settings.link_excuse,
+            passage=PassageGuard() if self.recipe.starter else None,
         )
         return scorer, trust
 
-    def _fit_traits(
-        self, vectors: Vectors, train: Indices, known: Correspondents
-    ) -> tuple[float, ...]:
-        """Also fills `known`. Each good message is compared only with those before it."""
-        is_spam = vectors.is_spam[train]
-        rows = np.concatenate([train[~is_spam], train[is_spam]])
-        # The starter's senders are no correspondents of the sites that use it.
-        learns = np.zeros(len(rows), bool) if self.recipe.starter else ~vectors.is_spam[rows]
-        found = _traits(vectors, rows, known, learns & (vectors.weights[rows] > 0))
-        columns, ends = np.frombuffer(b"".join(found), np.uint8), np.cumsum([0, *map(len, found)])
-        cells = sparse.csr_array((np.ones(len(columns)), columns, ends), (len(rows), len(TRAITS)))
-        weights = vectors.weights[rows]
+    def _fit_traits(self, vectors: Vectors, train: Indices, cells: Matrix) -> Floats:
+        weights = vectors.weights[train]
         weights = weights * min(1, TRAIT_MESSAGES / (weights.sum() or 1))
         prior = np.array(self.general.scorer.trait_weights) if self.general else _PRIOR
-        labels, penalty = vectors.is_spam[rows], self.recipe.ngram.trait_penalty
+        labels, penalty = vectors.is_spam[train], self.recipe.ngram.trait_penalty
         fitted = fit_trait_weights(cells, labels, weights, prior, np.sign(_PRIOR), penalty)
         # So that forging a known domain is no better than using an unknown one.
         fitted[NUMBERS["from-unproven"]] = fitted[_OBSCURE_ORIGINS].max()
-        return tuple(fitted.tolist())
+        return fitted
 
-    def _trait_trust(
-        self, vectors: Vectors, train: Indices, weights: tuple[float, ...]
-    ) -> tuple[float, ...]:
+    def _link_trust(self, cells: Matrix, is_spam: Flags, log_odds: Floats) -> float:
         """Links count for much only where they alone tell the site's spam from its good mail."""
-        is_link = np.array([trait.part == "links" for trait in TRAITS])
-        area = auc(vectors.traits[train] @ (is_link * weights), vectors.is_spam[train])
+        area = auc(cells @ (_IS_LINK * log_odds), is_spam)
         trust = max(2 * float(np.nan_to_num(area)) - 1, 0.0) ** 2
-        trust = 1.0 if self.recipe.starter else max(round(trust, 2), LEAST_LINK_TRUST)
-        return tuple(np.where(is_link, trust, 1.0).tolist())
+        return 1.0 if self.recipe.starter else max(round(trust, 2), LEAST_LINK_TRUST)
 
     def _blended(
-        self, learnt: ViewScorer, blend: Blend, shares: Floats, of_starter: float
+        self, learnt: ViewScorer, blend: Blend, shares: Floats, link_trust: float
     ) -> ViewScorer:
+        settings, of_body = self.recipe.ngram, shares[_IS_BODY].sum()
+        # The traits count as much as the views that started from them, or alone if there are none.
+        of_header = shares[_IS_HEADER].sum() if np.any(_IS_HEADER * blend.shares) else 1.0
+        trait_shares = np.select(
+            [_IS_LINK, _IS_WORDING],
+            [link_trust * settings.link_traits, of_body * settings.wording_traits],
+            of_header * settings.header_traits,
+        )
         scorer = replace(
             learnt,
             units=tuple((shares * learnt.units).tolist()),
-            trait_shares=tuple(
-                trust * blend.trait_share(trait.part)
-                for trait, trust in zip(TRAITS, learnt.trait_shares, strict=True)
-            ),
-            link_excuse=blend.link_excuse,
+            trait_shares=tuple(trait_shares.tolist()),
             # A subject alone is no match for the body.
             gain=GUARD_GAIN if shares[_FIELD_VIEWS].any() or self.recipe.starter else 0.0,
         )
-        if not (of_starter and self.general):
+        if not (of_body and self.general):
             return scorer
         starter = self.general.scorer
         return replace(
             scorer,
             general=starter.weights[WORDS_SPAN],
-            general_unit=float(of_starter * starter.units[WORDS]),
+            general_unit=float(of_body * settings.starter_words * starter.units[WORDS]),
             general_floor=starter.floors[WORDS],
         )
 
@@ -189,6 +198,19 @@ def _shares(blend: Blend, trust: Floats) -> Floats:
         whole = np.array(blend.shares)[_IS_HEADER].sum() * trust[_IS_HEADER].max()
         shares[_IS_HEADER] *= whole / shares[_IS_HEADER].sum()
     return np.asarray(shares / total)
+
+
+def _trait_cells(vectors: Vectors, rows: Indices, known: Correspondents, may_learn: bool) -> Matrix:
+    """Also fills `known`. Each good message is compared only with those before it.
+
+    A starter may not learn: its senders are no correspondents of the sites that use it.
+    """
+    order = vectors.is_spam[rows].argsort(kind="stable")
+    learns = may_learn & ~vectors.is_spam[rows[order]] & (vectors.weights[rows[order]] > 0)
+    found = _traits(vectors, rows[order], known, learns)
+    columns, ends = np.frombuffer(b"".join(found), np.uint8), np.cumsum([0, *map(len, found)])
+    cells = sparse.csr_array((np.ones(len(columns)), columns, ends), (len(rows), len(TRAITS)))
+    return cells[order.argsort()]
 
 
 def _traits(

@@ -43,14 +43,6 @@ class Blend(Section, frozen=True):
     hidden: Share = 0
     subject: Share = 0
     links: Share = 0
-    starter_words: Share = 0.25
-    """How much the starter's vote on the words counts at a small site, where the body counts 1."""
-    header_traits: Share = 0.06
-    link_traits: Share = 0.3
-    wording_traits: Share = 0.015
-    """What a unit of log odds counts for, where the sum of the views counts 1."""
-    link_excuse: Annotated[float, Meta(ge=0, le=1)] = 0.35
-    """Anyone can link to good sites, so links that speak for a message count only this much."""
     general: Share | None = None
     """Ignored. Earlier releases' recipes and models have it."""
 
@@ -61,10 +53,6 @@ class Blend(Section, frozen=True):
     @property
     def shares(self) -> tuple[float, ...]:
         return tuple(getattr(self, view.name) for view in NEWEST.views)
-
-    def trait_share(self, part: str) -> float:
-        of_body = {"links": self.link_traits, "text": self.wording_traits}
-        return of_body.get(part, self.header_traits)
 
 
 class Ngram(Section, frozen=True):
@@ -80,6 +68,15 @@ class Ngram(Section, frozen=True):
     """These two are ignored. Earlier releases' recipes and models have them."""
     trait_penalty: Positive = 5.0
     """How firmly the traits' weights are held to the starter's."""
+    starter_words: Share = 0.6
+    wording_traits: Share = 0.04
+    """Each view of the body starts from so much of the starter's vote and of these log odds."""
+    header_traits: Share = 0.15
+    """Each view of the header starts from so much of these log odds."""
+    link_traits: Share = 0.3
+    """What these log odds count for, where the sum of the views counts 1."""
+    link_excuse: Annotated[float, Meta(ge=0, le=1)] = 0.3
+    """Anyone can link to good sites, so links that speak for a message count only this much."""
     scalings: Scalings = ("log-count-ratio",)
     """Each view has one SVM for each."""
     blends: tuple[Blend, ...] = (

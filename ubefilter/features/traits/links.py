@@ -1,7 +1,7 @@
 """Traits of where a message leads: its links, its QR codes and its attachments."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ubefilter.features.traits.catalogue import Found
 from ubefilter.features.traits.places import MAX_HOST_CHARS, REPUTABLE, Kind, Place, place
@@ -35,12 +35,11 @@ _ENDINGS = {
 _SIGNED_TYPES = {"pdf": "application/pdf", "jpg": "image/", "jpeg": "image/", "png": "image/"}
 
 
-def targets(message: Message, text: str) -> list[str]:
+def targets(message: Message, text: Callable[[], str]) -> list[str]:
     """The distinct links that a reader could follow. Images are left out."""
     anchors, attached = message.anchors, message.attached
     found = [target for _, target in anchors if "://" in target]
-    if not found and "://" in text:
-        found = _WRITTEN.findall(text)
+    found = found or _WRITTEN.findall(text())
     return list(dict.fromkeys([*attached.qr_links[:5], *attached.links[:5], *found]))[:MAX_LINKS]
 
 

@@ -76,15 +76,19 @@ _SHIFT = np.array(16, np.uint32)
 
 def wording_traits(found: Found, words: Hashes) -> None:
     """`words` are the text's tokens and pairs."""
+    for topic, phrase in dict.fromkeys(each[1:] for each in phrases_in(words)):
+        if f"says-{topic}" in found:
+            found.setdefault(f"says-{topic}-again", phrase)
+        else:
+            found[f"says-{topic}"] = phrase
+
+
+def phrases_in(words: Hashes) -> list[tuple[int, str, str]]:
+    """Each phrase's place among the tokens and pairs, its topic, and its text."""
     may_be_phrase, phrases = _index()
-    seen: dict[str, str] = {}
-    for each in dict.fromkeys(words[may_be_phrase.take(words >> _SHIFT)].tolist()):
-        if each in phrases:
-            topic, phrase = phrases[each]
-            if topic in seen:
-                found.setdefault(f"says-{topic}-again", phrase)
-            else:
-                found[f"says-{topic}"] = seen[topic] = phrase
+    places = may_be_phrase.take(words >> _SHIFT).nonzero()[0]
+    hashes = zip(places.tolist(), words.take(places).tolist(), strict=True)
+    return [(at, *phrases[each]) for at, each in hashes if each in phrases]
 
 
 @cache
