@@ -6,6 +6,7 @@ from sklearn.naive_bayes import BernoulliNB
 from sklearn.svm import SVC
 
 from ubefilter.learners.naive_bayes import NaiveBayes
+from ubefilter.learners.ngram_svm import NgramSVM
 from ubefilter.learners.rocchio import Rocchio
 from ubefilter.learners.svm import LinearSVM
 from ubefilter.learners.terms import information_gain, top_terms
@@ -46,3 +47,10 @@ def test_top_terms_come_best_first_and_ties_go_to_the_left():
     columns = np.column_stack([np.zeros(len(y)), 1 - y, X[:, 0], y])
     assert top_terms(columns, y, 3).tolist() == [1, 3, 2]
     assert top_terms(columns, y, 9).tolist() == [1, 3, 2, 0]
+
+
+def test_the_ngram_svm_learns_only_what_its_offset_gets_wrong():
+    cells, is_spam = sparse.csr_array(np.eye(5, dtype=bool)), [True, False, True, False, True]
+    offset = np.array([9.0, -2.0, 2.0, 3.0, -3.0])
+    svm = NgramSVM(C=1000, fit_intercept=False).fit(cells, is_spam, [0, 1, 1, 1, 1], offset)
+    assert svm.decision_function(cells) == pytest.approx([0, 0, 0, -4, 4], abs=0.05)

@@ -119,10 +119,7 @@ def test_the_loaded_ngram_scorer_decides_as_its_svms_do(mail, served, monkeypatc
     members, fit_svm = [], NgramSVM.fit
     monkeypatch.setattr(NgramSVM, "fit", lambda *args: members.append(args[0]) or fit_svm(*args))
     no_more = dict.fromkeys(["starter_words", "header_traits", "link_traits", "wording_traits"], 0)
-    blend = msgspec.structs.replace(Ngram().blends[0], **no_more)
-    recipe = msgspec.structs.replace(
-        recipe_for("ngram"), ngram=Ngram(disagreement=100, blends=(blend,))
-    )
+    recipe = msgspec.structs.replace(recipe_for("ngram"), ngram=Ngram(disagreement=100, **no_more))
     (family,) = families(recipe)
     (fit,) = family.fit(mail.vectors, TRAIN, TEST, [Variant("NG", "threshold")])
     shares, scalings = recipe.ngram.blends[0].shares, len(recipe.ngram.scalings)
@@ -200,3 +197,12 @@ def test_the_shipped_recipe_adds_ga_svm_to_the_default_comparison():
     recipe = load_recipe(shipped("training") / "ga-svm.toml")
     assert recipe == msgspec.structs.replace(Recipe(), families=(*Recipe().families, "ga-svm"))
     assert families(recipe)[-1].variants == [Variant("GA", "threshold")]
+
+
+def test_a_starter_is_validated_with_the_guard_that_it_is_served_with(messages, served):
+    recipe = load_recipe(shipped("training") / "starter.toml")
+    vectors = read_corpus(messages, recipe.features, Limits(), ONE_PROCESS, True).vectors
+    (family,) = families(recipe)
+    (fit,) = family.fit(vectors, TRAIN, TEST, family.variants)
+    assert np.allclose(served(fit.export()), fit.scores, atol=1e-5)
+    assert not np.allclose(served(replace(fit.export(), passage=None)), fit.scores, atol=0.01)

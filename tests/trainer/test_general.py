@@ -62,3 +62,16 @@ def test_a_site_model_holds_the_starter_so_a_new_release_cannot_change_its_score
         for env in ({}, {"UBEFILTER_STARTER": RELEASED / "format-1.model"})
     ]
     assert scores[0] == scores[1] < 5
+
+
+def test_a_site_model_ranks_mail_unlike_any_that_it_learnt_as_the_starter_does(small_model):
+    model, head = load_model(small_model), b"From: Kim <kim@gmail.com>\nSubject: Hello\n\n"
+    note, scam = (
+        model.score(model.read(head + text), model.choose().tag)
+        for text in (
+            b"Thanks for the notes from the meeting. I think the patch looks right. See you later.",
+            b"Dear friend, my late husband left a fund of ten million dollars. Send your details.",
+        )
+    )
+    assert note < 5
+    assert scam > note + 2

@@ -225,3 +225,11 @@ def test_the_stated_rates_count_the_standings_that_the_mail_was_delivered_with()
     assert known.estimate.fp_rate < plain.estimate.fp_rate
     assert known.estimate.fp_rate_upper < plain.estimate.fp_rate_upper
     assert known.estimate.tp_rate > plain.estimate.tp_rate
+
+
+def test_one_odd_message_does_not_decide_a_small_sites_threshold():
+    is_spam = np.arange(120) % 2 == 1
+    scores = np.where(is_spam, 0.9, -0.8) + np.random.default_rng(3).normal(0, 0.03, 120)
+    usual = threshold_of(comparison_of(is_spam, ONE=scores), 9)
+    scores[60] = 0.5
+    assert threshold_of(comparison_of(is_spam, ONE=scores), 9) == pytest.approx(usual, abs=0.05)

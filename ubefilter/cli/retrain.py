@@ -8,6 +8,8 @@ from dataclasses import asdict
 from ubefilter.cli import options
 from ubefilter.cli.pull_back import pull_back_reported
 from ubefilter.errors import UbefilterError
+from ubefilter.model.advice import expected_errors
+from ubefilter.model.file import load_model
 from ubefilter.retraining.decision import Decision, Reason
 from ubefilter.retraining.run import Retraining
 from ubefilter.state.versions import ModelVersions
@@ -39,6 +41,9 @@ def run(args: argparse.Namespace) -> int:
     report = versions.report_path(decision.model) if decision.model else None
     report = report if report and report.exists() else None
     lines = [f"{_heading(decision, args.dry_run)}: {decision.text}", *decision.lines[1:]]
+    if report and decision.promotes:
+        model = load_model(versions.path(report.stem))
+        lines += expected_errors(model.choose(config.costs).tag, "tagged")
     if report:
         lines.append(f"Report: {report}")
     if decision.needs_admin or decision.reason is Reason.WORSE:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from ubefilter.features.traits.catalogue import TRAITS
 from ubefilter.model.guard import guarded
 from ubefilter.model.scorer import Features, Scorer, require
 
@@ -37,6 +38,8 @@ class Adjustment(Scorer):
     gain: float = 0.0
     handicap: float = 0.0
     """These three are the guard's, which weighs those views against the others."""
+    trait_votes: tuple[float, ...] = ()
+    """If given, one for each trait. Their sum counts only if it accuses the message."""
 
     def __post_init__(self) -> None:
         require(len(self.bounds) == len(self.lowest) + 1 > 1, "views")
@@ -44,6 +47,7 @@ class Adjustment(Scorer):
         require(self.rows.shape == (len(self.slots), 2) and np.isfinite(self.rows).all(), "rows")
         require(self.slots.dtype == np.uint32 and (self.slots < self.bounds[-1]).all(), "slots")
         require(self.unknown > 0 and (self.rows[:, 1] > 0).all(), "scales")
+        require(len(self.trait_votes) in (0, len(TRAITS)), "traits")
 
     @cached_property
     def _table(self) -> tuple[NDArray[np.uint32], NDArray[np.float32]]:
@@ -66,4 +70,6 @@ class Adjustment(Scorer):
         for view, (weight, square) in zip(views, totals, strict=True):
             sides[view in self.header_views] += max(weight / square**0.5, self.lowest[view])
         points = self.intercept + guarded(sides[1], sides[0], self.gain, self.handicap)
+        if votes := self.trait_votes:
+            points += max(sum([votes[trait] for trait in document.traits]), 0.0)
         return max(points - self.ignored, min(points, 0.0))

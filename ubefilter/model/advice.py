@@ -97,12 +97,17 @@ def ratio_range(vertex: Vertex, spam_rate: float) -> str:
 def why(model: Model, vertex: Vertex, spam_rate: float, max_fp_rate: float | None) -> str:
     among = f"Of {model.provenance.candidates:,} candidates"
     if max_fp_rate is not None:
+        whose = "the starter's own" if _is_starters_own(model, max_fp_rate) else "your"
         return (
             f"{among}, it is the one on the hull that catches the most spam and is expected "
-            f"to flag no more good mail than your limit, {max_fp_rate * 10_000:,g} of 10,000."
+            f"to tag no more good mail than {whose} limit, {max_fp_rate * 10_000:,g} of 10,000."
         )
     ratios = ratio_range(vertex, spam_rate)
     return f"{among}, it has the lowest expected cost, as it does for cost ratios {ratios}."
+
+
+def _is_starters_own(model: Model, max_fp_rate: float) -> bool:
+    return model.is_starter and max_fp_rate == model.costs.max_fp_rate
 
 
 def why_not_cheaper(model: Model, choice: Choice) -> str | None:
@@ -193,13 +198,15 @@ def warnings(model: Model, choice: Choice) -> list[str]:
         found.append(str(useless))
     elif choice.tag.flags_everything:
         found.append(
-            "THE BEST CHOICE IS TO FLAG EVERYTHING, so this model tags all good mail. Raise the "
+            "THE BEST CHOICE IS TO TAG EVERYTHING, so this model tags all good mail. Raise the "
             "cost ratio, or check the spam rate and the labels."
         )
     costs = choice.costs
     if costs.max_fp_rate is None:
         found += _thin_evidence(model, choice, choice.cost_ratio, "tagging")
-    elif choice.tag.estimate.fp_rate_upper > costs.max_fp_rate > 0:
+    elif choice.tag.estimate.fp_rate_upper > costs.max_fp_rate > 0 and not _is_starters_own(
+        model, costs.max_fp_rate
+    ):
         found.append(
             f"The limit of {per_10000(costs.max_fp_rate)} in 10,000 holds for the expected rate, "
             f"but the evidence is too thin to promise it: expect {tagged(choice.tag.estimate)}."

@@ -5,13 +5,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ubefilter.config.site import Config
+from ubefilter.features.traits.catalogue import TRAITS
 from ubefilter.model.adjustment import Adjustment
+from ubefilter.model.choice import Vertex
 from ubefilter.model.model import Model
+from ubefilter.model.view_scorer import LINKS, SIDE_OF_TRAIT, ViewScorer
 from ubefilter.retraining.examples import Examples, Flags, Floats
 from ubefilter.retraining.labels import Labels, key
 from ubefilter.retraining.regression import Regression
 from ubefilter.retraining.sample import Sample
 from ubefilter.retraining.strength import WEIGHTS
+from ubefilter.roc.metrics import reliability
 from ubefilter.state.store.records import Origin
 
 
@@ -30,12 +34,17 @@ class Tuning:
     good_margin: float = 6.5
     """By how much good mail that the model has not learnt should stay below that threshold."""
     goal: float = 10.0
-    """On top of the starter, spam is fitted to this score and good mail to its negative."""
+    """On top of the starter, spam gains at least this, and is fitted to at least this score."""
+    good_gain: float = -7.0
+    """And good mail gains this, or as much less as takes it to `unlike_any`."""
+    link_gain: float = 3.0
+    """Links accuse so many times more, where they alone tell the site's spam from its good mail.
+    No disguise of the text or the header changes them."""
     unlike_any: float = -4.0
     """The score of mail unlike any of the site's, if the starter finds it as good as most mail."""
     above_usual: float = 5.7
     """The threshold lies at least this far above half of the good mail."""
-    above_most: float = 3.0
+    above_most: float = 4.0
     """And this far above nine tenths of it."""
     towards_spam: float = 0.85
     """It lies this share of the way from the usual good mail to the lowest tenth of the spam."""
@@ -89,6 +98,8 @@ def _to_the_site(config: Config, model: Model, sample: Sample) -> Adjustment:
     # Costs that ask for more caution than the starter's own keep their distance from it.
     tag = max(model.choose(config.costs).tag, model.choose().tag, key=lambda each: each.tp_rate)
     margins = np.array([each.margin(tag) for each in sample.scores])
+    links = _link_votes(model, tag, sample)
+    margins += _trait_sums(links, sample).clip(min=0)
     start = TUNING.unlike_any - float(np.median(margins[~examples.is_spam]))
     before, goals = margins + start, np.where(examples.is_spam, TUNING.goal, -TUNING.goal)
     regression = _regression(model, sample)
@@ -97,15 +108,27 @@ def _to_the_site(config: Config, model: Model, sample: Sample) -> Adjustment:
     goals[is_suspect] = TUNING.goal / 2
     scores = before + regression.held_out(_gains(goals, before))
     threshold = _threshold(scores[~examples.is_spam & ~is_suspect], scores[examples.is_spam])
-    return regression.adjustment(_gains(goals, before), start - threshold)
+    adjustment = regression.adjustment(_gains(goals, before), start - threshold)
+    return replace(adjustment, trait_votes=tuple(links.tolist()) if links.any() else ())
+
+
+def _link_votes(model: Model, tag: Vertex, sample: Sample) -> Floats:
+    """The points to add for each trait."""
+    if not isinstance(scorer := model.scorers[tag.scorer], ViewScorer):
+        return np.zeros(len(TRAITS))
+    votes = np.where(np.equal(SIDE_OF_TRAIT, LINKS), scorer.trait_votes, 0) * tag.scale
+    trust = reliability(_trait_sums(votes, sample), sample.examples.is_spam)
+    return np.asarray((TUNING.link_gain * trust * votes).round(2) + 0.0)
+
+
+def _trait_sums(votes: Floats, sample: Sample) -> Floats:
+    return np.array([votes[list(each.traits)].sum() for each in sample.vectors])
 
 
 def _gains(goals: Floats, before: Floats) -> Floats:
-    """Spam that the starter catches is learnt too, since a disguise may fool the starter.
-
-    Twice this gain resists disguises better, but tags ten times as much unfamiliar good mail.
-    """
-    return np.where(goals > 0, np.maximum(goals - before, goals), goals - before)
+    """Mail that the starter gets right is learnt too, since a disguise may fool the starter."""
+    of_ham = np.minimum(TUNING.unlike_any - before, TUNING.good_gain)
+    return np.where(goals > 0, np.maximum(goals - before, goals), of_ham)
 
 
 def _regression(model: Model, sample: Sample, is_narrow: bool = False) -> Regression:

@@ -26,14 +26,13 @@ SHARES = {
     "hidden": 0.0,
 }
 """What each view counts for in the likeness of two messages."""
-BIAS = 0.03
+BIAS = 0.1
 """The likeness that any two messages have."""
 NOISE = 0.02
 """The variance of a label of weight 1, where that of an unknown message's score is 1."""
 GAIN = 1.0
 HANDICAP = 0.5
 """The terms of `model.guard`, in points. Chosen with `python -m benchmarks padding --dev`."""
-GUARD_ROUNDS = 12
 
 _COMMON = 24
 """A slot that is in more messages than this is counted faster by a matrix product."""
@@ -90,7 +89,11 @@ class _View:
 
 
 class Regression:
-    """A narrow one carries over to near-copies only: it has no bias, and scales slots by idf."""
+    """A narrow one carries over to near-copies only: it has no bias, and scales slots by idf.
+
+    A guarded one fits the header and the body apart, each to half of the points. So either can
+    give a spam away when the other is disguised.
+    """
 
     def __init__(
         self,
@@ -107,58 +110,41 @@ class Regression:
             _view([own[at[n] : at[n + 1]] for own, at in zip(slots, edges, strict=True)], is_narrow)
             for n in range(len(schema.views))
         ]
-        shares = np.array([SHARES[view.name] for view in schema.views])
-        # Mail without headers must not seem less like itself than other mail does.
-        filled = [np.mean(view.inverse_lengths > 0) for view in self._views]
-        self._shares = shares / (shares @ filled or 1)
-        kernel = np.diag(NOISE / weights) + self._bias
-        self._header_views = tuple(n for n, v in enumerate(schema.views) if v.origin == "header")
+        filled = np.array([np.mean(view.inverse_lengths > 0) for view in self._views])
+        is_header = np.array([view.origin == "header" for view in schema.views])
         # A subject alone is no match for the body.
-        self._gain = GAIN if is_guarded and filled[schema.numbers["form"]] else 0.0
-        self._lead = np.zeros(kernel.shape, np.float32)
-        """Times the pushes, by how much each message's header gains more than its body."""
-        for number, (share, view) in enumerate(zip(self._shares, self._views, strict=True)):
+        self._is_guarded = is_guarded and bool(filled[schema.numbers["form"]])
+        self._side_of = (is_header & self._is_guarded).astype(int)
+        self._shares = np.array([SHARES[view.name] for view in schema.views])
+        # Mail without headers must not seem less like itself than other mail does.
+        self._shares /= np.bincount(self._side_of, self._shares * filled)[self._side_of].clip(1e-9)
+        kernels = [np.diag(NOISE / weights) + self._bias for _ in range(1 + self._is_guarded)]
+        for side, share, view in zip(self._side_of, self._shares, self._views, strict=True):
             if share and len(view.slots):
-                likeness = share * view.likeness()
-                kernel += likeness
-                self._lead += likeness if number in self._header_views else -likeness
-        self._inverse = np.linalg.inv(kernel)
+                kernels[side] += share * view.likeness()
+        self._inverses = np.linalg.inv(kernels)
 
     def held_out(self, points: Floats) -> Floats:
         """What each message gains, if all the others are to gain these points."""
-        points = self._before_guard(points)
-        pushes = self._inverse @ points
-        errors = pushes / self._inverse.diagonal()
-        lead = self._lead @ pushes - np.einsum("ij,ij->i", self._lead, self._inverse) * errors
-        total = points - errors
-        return np.asarray(total + self._guard(total - self._bias * pushes.sum(), lead))
+        pushes = self._pushes(points)
+        sides = points / len(pushes) - pushes / self._inverses.diagonal(axis1=1, axis2=2)
+        if not self._is_guarded:
+            return np.asarray(sides[0])
+        constants = self._bias * pushes.sum(axis=1, keepdims=True)
+        halves = (sides - constants).T.tolist()
+        return np.array([guarded(*each, GAIN, HANDICAP) for each in halves]) + constants.sum()
 
-    def _guard(self, total: Floats, lead: Floats) -> Floats:
-        """What the guard adds, from the sum and the difference of header and body."""
-        if not self._gain:
-            return np.zeros(len(total))
-        halves = zip(((total + lead) / 2).tolist(), ((total - lead) / 2).tolist(), strict=True)
-        return np.asarray(np.array([guarded(*h, self._gain, HANDICAP) for h in halves]) - total)
-
-    def _before_guard(self, points: Floats) -> Floats:
-        """What to fit, so that each message has its points once the guard has added its own."""
-        fitted = points
-        for _ in range(GUARD_ROUNDS if self._gain else 0):
-            pushes = self._inverse @ fitted
-            added = self._guard(
-                fitted - self._bias * pushes.sum(), np.asarray(self._lead @ pushes, float)
-            )
-            # Half a step, or the rounds could swing ever wider.
-            fitted = (fitted + points - added) / 2
-        return fitted
+    def _pushes(self, points: Floats) -> Floats:
+        """One row for each side."""
+        return np.asarray(self._inverses @ points / len(self._inverses))
 
     def adjustment(self, points: Floats, start: float = 0.0, ignored: float = 0.0) -> Adjustment:
         """Each message gains about its points, and all mail gains `start` besides."""
-        pushes, rows, lowest = self._inverse @ self._before_guard(points), [], []
-        for share, view in zip(self._shares, self._views, strict=True):
+        pushes, rows, lowest = self._pushes(points), [], []
+        for side, share, view in zip(self._side_of, self._shares, self._views, strict=True):
             weights = share * view.squares
-            weights *= np.bincount(view.columns, (pushes * view.inverse_lengths)[view.rows])
-            votes = np.bincount(view.rows, weights[view.columns], len(pushes))
+            weights *= np.bincount(view.columns, (pushes[side] * view.inverse_lengths)[view.rows])
+            votes = np.bincount(view.rows, weights[view.columns], len(points))
             lowest.append(round(float((votes * view.inverse_lengths).min(initial=0)), 3))
             rows.append(np.column_stack([weights, view.squares]))
         return Adjustment(
@@ -169,9 +155,9 @@ class Regression:
             lowest=tuple(lowest),
             intercept=round(start + self._bias * float(pushes.sum()), 3),
             ignored=round(ignored, 3),
-            header_views=self._header_views if self._gain else (),
-            gain=self._gain,
-            handicap=HANDICAP if self._gain else 0.0,
+            header_views=tuple(np.flatnonzero(self._side_of).tolist()),
+            gain=GAIN * self._is_guarded,
+            handicap=HANDICAP * self._is_guarded,
         )
 
 

@@ -75,3 +75,8 @@ def recall_at(scores: Scores, is_spam: Labels, fp_rate: float) -> float:
     ham = np.sort(scores[~is_spam])[::-1]
     allowed = math.floor(fp_rate * len(ham) + 1e-9)
     return float(np.mean(scores[is_spam] > ham[allowed])) if allowed < len(ham) else 1.0
+
+
+def reliability(scores: Scores, is_spam: Labels) -> float:
+    """The squared Gini coefficient: 1 if the scores part the classes, 0 if they are no help."""
+    return max(2 * float(np.nan_to_num(auc(scores, is_spam))) - 1, 0.0) ** 2

@@ -23,8 +23,8 @@ from ubefilter.trainer.comparison import Comparison, HeldOutScores
 from ubefilter.trainer.family import classifier_name
 
 PRIOR_HAM = 100
-UNFAMILIAR_HAM, UNFAMILIAR_HAM_SCORE = 5, -0.1
-UNFAMILIAR_SPAM, UNFAMILIAR_SPAM_SCORE = 10, 0.25
+UNFAMILIAR_HAM, UNFAMILIAR_HAM_SCORE = 5, 0.0
+UNFAMILIAR_SPAM, UNFAMILIAR_SPAM_SCORE = 20, 0.3
 """So many imagined messages score about as mail does that is like none learnt. They keep a few
 odd messages from deciding a small site's threshold, and were chosen on forward splits."""
 BANDWIDTH = 0.07

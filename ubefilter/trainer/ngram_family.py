@@ -20,7 +20,7 @@ from ubefilter.model.guard import GUARD_GAIN
 from ubefilter.model.model import Variant
 from ubefilter.model.passage import PassageGuard
 from ubefilter.model.view_scorer import LENGTH_POWER, SCHEMA, WORDS, WORDS_SPAN, ViewScorer
-from ubefilter.roc.metrics import auc
+from ubefilter.roc.metrics import reliability
 from ubefilter.trainer.corpus import Vectors
 from ubefilter.trainer.family import Fit
 from ubefilter.trainer.general import GeneralKnowledge, load_general_knowledge, view_votes
@@ -155,8 +155,7 @@ class NgramFamily:
 
     def _link_trust(self, cells: Matrix, is_spam: Flags, log_odds: Floats) -> float:
         """Links count for much only where they alone tell the site's spam from its good mail."""
-        area = auc(cells @ (_IS_LINK * log_odds), is_spam)
-        trust = max(2 * float(np.nan_to_num(area)) - 1, 0.0) ** 2
+        trust = reliability(cells @ (_IS_LINK * log_odds), is_spam)
         return 1.0 if self.recipe.starter else max(round(trust, 2), LEAST_LINK_TRUST)
 
     def _blended(

@@ -200,7 +200,7 @@ def _vertex(
     variant = winner.trial.variant
     anchor = fitted[variant][1]
     if corner.fp_rate == corner.tp_rate:
-        description = "flag nothing" if corner.classifier == FLAG_NOTHING else "flag everything"
+        description = "tag nothing" if corner.classifier == FLAG_NOTHING else "tag everything"
         seen = replace(winner, threshold=-np.inf if corner.tp_rate else np.inf)
     else:
         description = f"{winner.trial.title} under the {METHOD_NAMES[variant.method]} method"
