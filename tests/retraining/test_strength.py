@@ -164,7 +164,7 @@ def test_a_site_that_began_without_spam_gets_its_rates_once_it_has_caught_enough
     site = MaildirSite(tmp_path, junk=0)
     for number in range(200):
         site.deliver([spam(number)], "Yes", ".Junk", day=number // 2)
-    assert "it needs 3 more that people have moved" in site.retrain()["explanation"]
+    assert "needs 3 more that people have moved" in site.retrain()["explanation"]
     site.deliver(map(spam, range(200, 203)), "No", ".Junk")
     result = site.retrain()
     assert result["promoted"] and not site.model.is_starter

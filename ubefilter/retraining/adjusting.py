@@ -31,7 +31,7 @@ class Tuning:
     """By how much spam that someone moved should pass the threshold of the site's own model."""
     spam_margin: float = 2.5
     """The same for other spam that the model has not learnt."""
-    good_margin: float = 6.5
+    good_margin: float = 4.0
     """By how much good mail that the model has not learnt should stay below that threshold."""
     goal: float = 10.0
     """On top of the starter, spam gains at least this, and is fitted to at least this score."""

@@ -13,8 +13,6 @@ from ubefilter.model.model import REQUIRED, Model
 from ubefilter.state.store.records import Origin, Record
 from ubefilter.trainer.training import MIN_MESSAGES
 
-FLAGGED_PER_SPAM = 4
-"""So many spam that we tagged count as one towards the full comparison."""
 MIN_UNFLAGGED = 3
 """With fewer, nothing shows that anyone here reports the spam that we miss."""
 REPORTED = 0.5
@@ -24,20 +22,18 @@ REPORTED = 0.5
 def shortage(records: Sequence[Record], trust_flagged: bool) -> str | None:
     """Why this mail is too little for the full comparison, if it is."""
     ham = sum(not each.is_spam for each in records)
+    spam = len(records) - ham
+    if min(ham, spam) < MIN_MESSAGES:
+        return (
+            f"The full comparison needs {MIN_MESSAGES} good messages and {MIN_MESSAGES} spam, "
+            f"and there are {ham:,} and {spam:,}."
+        )
     flagged = 0 if trust_flagged else sum(each.origin is Origin.FLAGGED for each in records)
-    others = len(records) - ham - flagged
-    if min(ham, others + flagged // FLAGGED_PER_SPAM) >= MIN_MESSAGES and others >= MIN_UNFLAGGED:
+    if (needed := MIN_UNFLAGGED - (spam - flagged)) <= 0:
         return None
-    text = f"The full comparison needs {MIN_MESSAGES} good messages and {MIN_MESSAGES} spam"
-    if not flagged:
-        return f"{text}, and there are {ham:,} and {others:,}."
-    needed = max(MIN_MESSAGES - others - flagged // FLAGGED_PER_SPAM, MIN_UNFLAGGED - others)
-    text += f", and there are {ham:,} and {others + flagged:,}."
-    if needed <= 0:
-        return text
     return (
-        f"{text} Spam that ubefilter tagged itself counts for less, so it needs {needed:,} more "
-        "that people have moved to Junk."
+        "ubefilter tagged nearly all of this spam itself, so the full comparison needs "
+        f"{needed:,} more that people have moved to Junk."
     )
 
 
