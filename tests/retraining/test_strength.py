@@ -180,3 +180,18 @@ def test_spam_that_users_opened_and_left_does_not_teach_a_new_site_to_pass_it(tm
     site.deliver(map(spam, range(4, 10)), "No", user="bob")
     assert site.retrain("--quick")["promoted"]
     assert site.caught(map(spam, NEW_COPIES)) >= 18 and site.caught(map(ham, NEW_COPIES)) == 0
+
+
+def test_a_rescue_holds_although_much_spam_has_the_same_header(site):
+    def from_the_form(raw):
+        head = b"From: web@bakery.example\nTo: user@example.org\nSubject: Contact form\n\n"
+        return head + raw.partition(b"\n\n")[2]
+
+    junk, enquiry = [from_the_form(spam(n)) for n in range(900, 920)], from_the_form(ham(900))
+    site.learn("spam", junk)
+    site.retrain("--quick")
+    assert site.flags(enquiry)
+    site.learn("ham", [enquiry])
+    site.retrain("--quick")
+    assert not site.flags(enquiry)
+    assert all(map(site.flags, junk))

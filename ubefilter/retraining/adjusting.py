@@ -50,6 +50,8 @@ class Tuning:
     """It lies this share of the way from the usual good mail to the lowest tenth of the spam."""
     highest_threshold: float = 7.5
     """Higher up, the near-copies of a correction would not reach it."""
+    rescue_weight: float = 300.0
+    """A rescue outweighs this many spam with the same header, such as those of a contact form."""
     suspect_within: float = 1.5
     """Opened mail that comes this near the threshold is more often spam that was left than not."""
 
@@ -134,7 +136,10 @@ def _gains(goals: Floats, before: Floats) -> Floats:
 def _regression(model: Model, sample: Sample, is_narrow: bool = False) -> Regression:
     # The file of an older format has no place for a guard.
     is_guarded = model.schema.version >= 3 and not is_narrow
-    return Regression(sample.slots, sample.weights, model.schema, is_narrow, is_guarded)
+    # Under the guard, spam needs only one side to accuse it, but a rescue needs both to excuse it.
+    is_rescued = is_guarded & sample.examples.is_deliberate & ~sample.examples.is_spam
+    weights = sample.weights * np.where(is_rescued, TUNING.rescue_weight, 1)
+    return Regression(sample.slots, weights, model.schema, is_narrow, is_guarded)
 
 
 def _suspects(examples: Examples, scores: Floats) -> Flags:

@@ -128,9 +128,7 @@ def anchored_fits(
     for fit in family.fit(vectors, fold.train, np.concatenate([ham, spam, fold.test]), variants):
         of_ham, of_spam, of_test = np.split(fit.scores, [len(ham), len(ham) + len(spam)])
         low, high = float(np.median(of_ham)), float(np.median(of_spam))
-        if fit.is_anchored:
-            low, high = -1.0, 1.0
         unit = (high - low) / 2 if high - low > 1e-6 else 1.0
         for variant in fit.variants:
             centre = (low + high) / 2 if variant.method == "threshold" else 0.0
-            yield variant, fit, Anchor(centre, unit), of_test
+            yield variant, fit, fit.anchor or Anchor(centre, unit), of_test

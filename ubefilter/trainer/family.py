@@ -6,7 +6,7 @@ from typing import Protocol
 
 from ubefilter.learners.base import Floats, Indices
 from ubefilter.learners.ratios import ratio_code
-from ubefilter.model.model import Variant
+from ubefilter.model.model import Anchor, Variant
 from ubefilter.model.scorer import Scorer
 from ubefilter.trainer.corpus import Vectors
 
@@ -23,8 +23,8 @@ class Fit:
     scores: Floats
     """Of the rows that were asked for."""
     export: Callable[[], Scorer]
-    is_anchored: bool = False
-    """Whether it was fitted to put good mail at -1 and spam at 1, and needs no other scale."""
+    anchor: Anchor | None = None
+    """If it was fitted to a known scale. Any other is found from the training mail's scores."""
 
 
 class Family(Protocol):

@@ -17,7 +17,7 @@ from ubefilter.learners.ngram_svm import NgramSVM
 from ubefilter.learners.trait_weights import fit_trait_weights
 from ubefilter.model.correspondents import Correspondents, with_imitations
 from ubefilter.model.guard import GUARD_GAIN
-from ubefilter.model.model import Variant
+from ubefilter.model.model import Anchor, Variant
 from ubefilter.model.passage import PassageGuard
 from ubefilter.model.view_scorer import LENGTH_POWER, SCHEMA, WORDS, WORDS_SPAN, ViewScorer
 from ubefilter.roc.metrics import reliability
@@ -26,6 +26,12 @@ from ubefilter.trainer.family import Fit
 from ubefilter.trainer.general import GeneralKnowledge, load_general_knowledge, view_votes
 from ubefilter.trainer.recipe import Blend, Recipe
 
+GENERAL_MESSAGES = 500
+"""With more mail the starter's share shrinks, or it would blur what the site's own mail teaches."""
+GUARDED_CENTRE = 0.1
+"""The guard only ever adds, so it moves the middle between the classes up from 0.
+
+Both were chosen on forward splits of the training mail."""
 LEAST_LINK_TRUST = 0.25
 TRAIT_MESSAGES = 300
 """Mail comes in campaigns, so against `trait_penalty` it counts for at most this many messages."""
@@ -83,12 +89,15 @@ class NgramFamily:
         general, tokens = self._general_votes(vectors, scored), [vectors.tokens[n] for n in scored]
         for variant, blend in zip(variants, blends, strict=True):
             shares = _shares(blend, trust)
-            scorer, blended = self._blended(learnt, blend, shares, link_trust), votes * shares
-            blended[:, WORDS] += shares[_IS_BODY].sum() * general
+            of_body = shares[_IS_BODY].sum() * (1 if self.recipe.starter else _need(train))
+            scorer = self._blended(learnt, blend, shares, of_body, link_trust)
+            blended = votes * shares
+            blended[:, WORDS] += of_body * general
             rows = zip(blended.tolist(), traits, tokens, strict=True)
             scores = np.array([scorer.total(*row).score for row in rows])
             # Most of a starter's score is that of the traits, which no SVM put on its scale.
-            yield Fit((variant,), scores, partial(replace, scorer), not self.recipe.starter)
+            anchor = None if self.recipe.starter else Anchor(GUARDED_CENTRE * bool(scorer.gain), 1)
+            yield Fit((variant,), scores, partial(replace, scorer), anchor)
 
     def _general_votes(self, vectors: Vectors, rows: Indices) -> Floats:
         if self.general is None:
@@ -107,8 +116,9 @@ class NgramFamily:
         table = np.zeros(SCHEMA.width, np.int16)
         units, floors = [0.0] * len(_SPANS), [0.0] * len(_SPANS)
         trust, wording = np.zeros(len(_SPANS)), traits @ (_IS_WORDING * log_odds)
+        general = self._general_votes(vectors, train)
         offsets = {
-            "body": self._general_votes(vectors, train) + settings.wording_traits * wording,
+            "body": _need(train) * (general + settings.wording_traits * wording),
             "header": settings.header_traits * (traits @ (_IS_OF_HEADER * log_odds)),
         }
         # A starter's words must stand alone, as every site's model starts from them.
@@ -159,9 +169,10 @@ class NgramFamily:
         return 1.0 if self.recipe.starter else max(round(trust, 2), LEAST_LINK_TRUST)
 
     def _blended(
-        self, learnt: ViewScorer, blend: Blend, shares: Floats, link_trust: float
+        self, learnt: ViewScorer, blend: Blend, shares: Floats, of_body: float, link_trust: float
     ) -> ViewScorer:
-        settings, of_body = self.recipe.ngram, shares[_IS_BODY].sum()
+        """`of_body` is the share of what the body's views started from."""
+        settings = self.recipe.ngram
         # The traits count as much as the views that started from them, or alone if there are none.
         of_header = shares[_IS_HEADER].sum() if np.any(_IS_HEADER * blend.shares) else 1.0
         trait_shares = np.select(
@@ -185,6 +196,10 @@ class NgramFamily:
             general_unit=float(of_body * settings.starter_words * starter.units[WORDS]),
             general_floor=starter.floors[WORDS],
         )
+
+
+def _need(train: Indices) -> float:
+    return float(min(1.0, (GENERAL_MESSAGES / max(len(train), 1)) ** 0.5))
 
 
 def _shares(blend: Blend, trust: Floats) -> Floats:
