@@ -1,12 +1,13 @@
 import mmap
 import os
 import signal
+import time
 from functools import partial
 
 import psutil
 
 from harness.private_server import wait_until
-from ubefilter.isolation import KEPT_GROWTH_BYTES, MEMORY_BYTES, isolated
+from ubefilter.isolation import KEPT_GROWTH_BYTES, KEPT_SECONDS, MEMORY_BYTES, isolated
 
 _held = []
 
@@ -20,6 +21,12 @@ def pid(keep=0, take=0):
 def endless():
     yield os.getpid()
     sum(range(10**13))
+
+
+def grow_old():
+    later = time.monotonic() + KEPT_SECONDS
+    time.monotonic = lambda: later
+    yield os.getpid()
 
 
 def reader(**sizes):
@@ -47,6 +54,18 @@ def test_each_work_has_the_same_memory_whatever_earlier_work_left():
 
 def test_a_process_that_has_grown_is_not_kept():
     assert not psutil.pid_exists(reader(keep=KEPT_GROWTH_BYTES * 2))
+
+
+def test_a_process_whose_work_failed_is_not_kept():
+    outcome = isolated(partial(pid, take=2 * MEMORY_BYTES), 10, reuse=True)
+    assert outcome.failure
+    assert not psutil.pid_exists(outcome.results[0])
+
+
+def test_a_process_that_is_never_idle_is_not_kept_for_ever():
+    first = reader()
+    assert isolated(grow_old, 10, reuse=True).results == [first]
+    assert not psutil.pid_exists(first)
 
 
 def test_no_work_is_lost_to_a_process_that_ended_while_it_waited():

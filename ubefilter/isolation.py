@@ -21,9 +21,9 @@ MEMORY_BYTES = 32 * 1024 * 1024
 """On top of what the process has when the work starts."""
 WALL_SECONDS = 10
 """A fork of a process with threads can inherit a lock that nobody will release."""
-IDLE_SECONDS = 60
+KEPT_SECONDS = 60
+"""However busy it is, since a fork holds on to the message that its parent had at the time."""
 KEPT_GROWTH_BYTES = 12 * 1024 * 1024
-"""A process that waits for more work ends after that time, or once it has grown by this much."""
 
 T = TypeVar("T")
 
@@ -133,16 +133,18 @@ def _serve(
         _detach(keep=channel.fileno())
         channel.setblocking(True)
         reader, writer = channel.makefile("rb"), channel.makefile("wb")
-        most = _size() + KEPT_GROWTH_BYTES
+        most, end = _size() + KEPT_GROWTH_BYTES, time.monotonic() + KEPT_SECONDS
         while True:
             failure = _run(work, seconds, writer)
             del work
-            stays = may_stay and _size() <= most
+            left = int(end - time.monotonic())
+            # A library that has failed, above all for want of memory, may be left in any state.
+            stays = may_stay and not failure and left > 0 and _size() <= most
             _send(writer, _ENDED, (failure, time.process_time(), stays))
             if not stays:
                 break
             _return_free_memory()
-            signal.alarm(IDLE_SECONDS)
+            signal.alarm(left)
             work, seconds = pickle.load(reader)
             signal.alarm(0)
             _send(writer, _STARTED, time.process_time())
