@@ -1,6 +1,9 @@
 """Logins as real Postfix and each front end report them."""
 
 import base64
+import os
+import smtplib
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from urllib.request import ProxyHandler, build_opener
@@ -36,12 +39,12 @@ def test_a_hijacked_postfix_login_is_stopped_across_workers_and_restarts(
     with Sink() as sink, Sink() as notices, ExitStack() as running:
         postfix, port, metrics = Postfix(sink.port), free_port(), free_port()
         postfix.add_logins(ANNA, BOB)
-        socket = f"unix:{postfix.folder}/milter.sock"
+        milter = f"unix:{postfix.folder}/milter.sock"
         flags = ("--workers", 2, "--metrics", f"inet:127.0.0.1:{metrics}")
         config = CONFIG.format(state=tmp_path / "state", port=notices.port, trusted=[])
         options = {"config": config, "env": faulty_judge(tmp_path)}
         if kind == "milter":
-            postfix.main += [f"smtpd_milters = {socket}"]
+            postfix.main += [f"smtpd_milters = {milter}"]
         else:
             postfix.main += [f"smtpd_proxy_filter = 127.0.0.1:{port}"]
             postfix.main += ["smtpd_sasl_authenticated_header = yes"]
@@ -49,7 +52,7 @@ def test_a_hijacked_postfix_login_is_stopped_across_workers_and_restarts(
 
         def start():
             if kind == "milter":
-                return running_milter(small_model, *flags, listen=socket, **options)
+                return running_milter(small_model, *flags, listen=milter, **options)
             return Proxy(small_model, sink.url, *flags, port=port, **options)
 
         def hijack(first):
@@ -119,6 +122,45 @@ def test_the_proxy_believes_only_the_login_that_its_own_mail_server_recorded(
     trusted, xforward, received, login
 ):
     assert Origin("192.0.2.9", trusted, "mx", "ESMTP", xforward).login(received) == login
+
+
+class LocalClient(smtplib.SMTP):
+    """Its socket belongs to another account."""
+
+    def __init__(self, port, uid):
+        self.uid = uid
+        super().__init__("127.0.0.1", port, "mx.example.org", 60)
+
+    def _get_socket(self, host, port, timeout):
+        client = socket.socket()
+        client.settimeout(timeout)
+        os.fchown(client.fileno(), self.uid, -1)
+        client.connect((host, port))
+        return client
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can connect as another user")
+def test_the_proxy_takes_a_login_from_a_system_account_and_not_from_a_local_user(
+    small_model, tmp_path
+):
+    def is_stopped(uid):
+        received = RECEIVED.replace(b"anna", b"login%d" % uid)
+        with LocalClient(proxy.port, uid) as client:
+            client.ehlo()
+            assert client.docmd("XFORWARD ADDR=192.0.2.9")[0] == 250
+            client.mail(ANNA)
+            for number in range(51):
+                client.rcpt(f"{number}@example.net")
+            return {250: False, 451: True}[
+                client.data(crlf(b"Received:%s\n" % received + spam(1)))[0]
+            ]
+
+    with Sink() as sink, Sink() as notices:
+        config = CONFIG.format(state=tmp_path, port=notices.port, trusted=[])
+        with Proxy(small_model, sink.url, "--workers", 1, config=config) as proxy:
+            assert list(filter(is_stopped, (123, 1234, 62_000, 200_000))) == [123, 62_000]
+            assert "'login1234' is not counted" in proxy.log()
+        assert len(sink.deliveries) == 2
 
 
 def test_exims_login_counts_even_in_a_trusted_network_but_only_from_a_trusted_peer(

@@ -13,8 +13,9 @@ from msgspec.structs import replace
 from ubefilter.message.mail import Envelope
 from ubefilter.policy.log import log
 
-PEOPLE = range(1000, 60_000)
-"""The ids of ordinary accounts, as in login.defs. Mail servers run under system accounts."""
+SYSTEM_ACCOUNTS = (range(1000), range(61_184, 65_536))
+"""Mail servers run under these. The second holds systemd's dynamic users and `nobody`; above it
+are the people of LDAP, and their containers."""
 WEB_SERVERS = ("www-data", "apache", "http", "nginx")
 """System accounts that run customers' scripts."""
 
@@ -60,4 +61,4 @@ def _is_a_user(uid: int) -> bool:
     with suppress(KeyError):
         if pwd.getpwuid(uid).pw_name in WEB_SERVERS:
             return True
-    return uid in PEOPLE
+    return not any(uid in each for each in SYSTEM_ACCOUNTS)

@@ -78,7 +78,7 @@ def answer_message(
 def _mail(service: Service, request: Request, upload: Upload, transport: BaseTransport) -> Mail:
     raw = upload.opening if upload.spool.overflow else upload.spool.read()
     mail = request.mail(raw, lambda named: service.judge.treatments.of((named,)) == [None])
-    is_cut = upload.is_cut or upload.spool.overflow
+    is_cut = upload.is_cut or bool(upload.spool.overflow)
     return Mail(mail.raw, replace(vouched_for(mail.envelope, transport), truncated=is_cut))
 
 
