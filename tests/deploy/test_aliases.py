@@ -16,7 +16,7 @@ from ubefilter.history.scope import Scope
 from ubefilter.state.people import LivePeople
 
 ALICE, BOB = "alice@example.org", "bob@example.org"
-SALES, BOARD = "sales@example.net", "board@example.org"
+SALES, BOARD = "sales@example.org", "board@example.org"
 
 
 def test_a_user_sees_the_history_of_her_alias_and_not_of_one_that_her_upload_claims(tmp_path):
@@ -32,7 +32,7 @@ def test_a_user_sees_the_history_of_her_alias_and_not_of_one_that_her_upload_cla
             running_milter(None, "--workers", "1", listen=listen, config=settings),
             Postfix(dovecot.port, lines) as postfix,
         ):
-            for number, recipients in enumerate((["Sales@Example.net"], [BOARD], [BOARD, ALICE])):
+            for number, recipients in enumerate((["Sales@Example.org"], [BOARD], [BOARD, ALICE])):
                 assert send(postfix.port, ham(number), recipients=recipients).startswith("250")
             postfix.wait_until_empty()
         with dovecot.imap(ALICE) as imap:

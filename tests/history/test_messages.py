@@ -60,7 +60,7 @@ def test_each_filter_finds_what_it_names(database):
 
 
 def test_an_alias_is_searched_with_its_mailbox_but_shown_to_its_user_only_if_proven(database):
-    alice, aliases = "alice@a.example", ("sales@b.example", "boss@a.example")
+    alice, aliases = "alice@a.example", ("sales@a.example", "boss@a.example")
     people = People(
         (alice,), {alice: alice}, dict.fromkeys(aliases, (alice,)), unproven=aliases[1:]
     )

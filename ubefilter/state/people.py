@@ -96,8 +96,13 @@ class People(Struct, frozen=True):
         return frozenset([mailbox, *names, *aliases]) - barred
 
     def proven_aliases(self, user: str) -> tuple[str, ...]:
-        """The user's other names, without any alias that an upload could have claimed."""
-        return tuple(sorted(self.addresses(user) - {self.mailbox(user), *self.unproven}))
+        """The user's other names, without any alias that only a header claims.
+
+        Nor any in another domain, since a bounce shows its sender the id that proves an alias.
+        """
+        others = self.addresses(user) - {self.mailbox(user), *self.unproven}
+        domains = {"", *self.domains(user)}
+        return tuple(sorted(each for each in others if each.partition("@")[2] in domains))
 
     def domains(self, user: str) -> frozenset[str]:
         """That of the user's address. A system account has those in which its login gets mail."""

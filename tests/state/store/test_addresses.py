@@ -17,6 +17,7 @@ from ubefilter.state.store.speakers import MailAccounts, user_digest
 from ubefilter.state.store.store import open_corrections, record
 
 ALICE, BOB, OTHER_ALICE = "alice@example.org", "bob@example.org", "alice@example.net"
+CARL = "carl@xn--bcher-kva.example"
 TODAY = int(time.time() - START) // DAY
 
 
@@ -68,16 +69,21 @@ def test_uploaded_mail_claims_no_mailbox_and_shows_nothing_of_another_customer(s
     ("recipients", "is_proven"),
     [
         (["<Info+x@BÜCHER.example>"], True),
-        ([ALICE], False),
-        (["info+x@bücher.example", ALICE], False),
+        ([CARL], False),
+        (["info+x@bücher.example", CARL], False),
     ],
-    ids=["sent to it", "the id of her own mail", "sent to both"],
+    ids=["sent to it", "the id of his own mail", "sent to both"],
 )
 def test_a_user_is_shown_only_an_alias_that_a_messages_id_proves(spool, recipients, is_proven):
-    spool.put(note(0), user="carl@bücher.example")
-    spool.put(sealed(spool, to("info+x@xn--bcher-kva.example", 1), *recipients))
-    spool.put(to("boss@example.org", 2))
-    assert people(spool).proven_aliases(ALICE)[1:] == ("info@xn--bcher-kva.example",) * is_proven
+    spool.put(sealed(spool, to("info+x@xn--bcher-kva.example", 1), *recipients), user=CARL)
+    spool.put(to("boss@xn--bcher-kva.example", 2), user=CARL)
+    assert people(spool).proven_aliases(CARL)[1:] == ("info@xn--bcher-kva.example",) * is_proven
+
+
+def test_the_id_in_a_bounce_shows_a_user_nothing_of_another_domain(spool):
+    spool.put(sealed(spool, to("sales@example.net"), "sales@example.net"))
+    assert people(spool).reached_by("sales@example.net") == (ALICE,)
+    assert people(spool).proven_aliases(ALICE) == ("alice",)
 
 
 def test_once_mail_is_sealed_an_upload_claims_nothing_and_proof_ends_earlier_claims(spool):
