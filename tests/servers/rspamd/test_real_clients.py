@@ -27,9 +27,8 @@ def test_rspamc_teaches_with_the_password_in_a_users_name(rspamd):
     lesson = ("-P", "open sesame", "-d", "Bob@example.org", "learn_spam")
     assert "success = true" in rspamd.rspamc(*lesson, stdin=ham(7))[1]
     assert "already learned as spam" in rspamd.rspamc(*lesson, stdin=ham(7))[1]
-    rspamd.rspamc(
-        "-P", "open sesame", "learn_ham", stdin=b"Delivered-To: cy@example.org\n" + spam(7)
-    )
+    delivered = b"X-Original-To: info@example.org\nDelivered-To: cy@example.org\n"
+    rspamd.rspamc("-P", "open sesame", "learn_ham", stdin=delivered + spam(7))
     listed = json.loads(ubefilter("corrections", "--json", "--config", rspamd.config).stdout)
     found = {each["user"]: each["label"] for each in listed["corrections"]}
     assert found == {"bob@example.org": "spam", "cy@example.org": "ham"}
