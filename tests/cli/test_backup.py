@@ -1,5 +1,7 @@
+import os
 import sqlite3
 import subprocess
+import tarfile
 from contextlib import closing
 
 import pytest
@@ -53,3 +55,24 @@ def test_a_failed_backup_leaves_the_earlier_one(config, tmp_path):
 @pytest.mark.parametrize("name", ["state/backup.tar", "ubefilter.toml"])
 def test_a_backup_is_not_written_over_what_it_holds(config, tmp_path, name):
     assert "somewhere else" in only_error(ubefilter("backup", tmp_path / name, "--config", config))
+
+
+def test_nothing_that_a_mail_user_leaves_in_the_drop_folder_stops_a_backup(config, tmp_path):
+    (folder := tmp_path / "state/incoming").mkdir()
+    (folder / "a.sqlite").write_text("not a database" * 100)
+    (folder / "link").symlink_to(config)
+    os.mkfifo(folder / "pipe")
+    done = ubefilter("backup", tmp_path / "backup.tar", "--config", config)
+    assert (done.returncode, done.stderr) == (0, "")
+    with tarfile.open(tmp_path / "backup.tar") as archive:
+        names = [each.partition("/incoming/")[2] for each in archive.getnames()]
+    assert list(filter(None, names)) == ["a.sqlite"]
+
+
+def test_a_backup_names_what_it_lacks_since_a_link_leads_to_another_disk(config, tmp_path):
+    (tmp_path / "disk").mkdir()
+    (tmp_path / "state/history").symlink_to(tmp_path / "disk")
+    (tmp_path / "state/active.model").symlink_to("models/a.model")
+    done = ubefilter("backup", tmp_path / "backup.tar", "--config", config)
+    (warning,) = done.stderr.splitlines()
+    assert "state/history is a link" in warning

@@ -3,6 +3,7 @@
 import argparse
 import os
 import sqlite3
+import sys
 import tarfile
 from contextlib import closing, suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from ubefilter.errors import UbefilterError
 from ubefilter.files import require_writable, sync_folder
 from ubefilter.state.locks import promotion_lock
 from ubefilter.state.store.database import BUSY_SECONDS
+from ubefilter.state.store.drop import DROP_FOLDER
 from ubefilter.state.versions import ModelVersions
 
 _DATABASE = ".sqlite"
@@ -40,6 +42,7 @@ def run(args: argparse.Namespace) -> int:
             with tarfile.open(fileobj=stream, mode="w") as archive:
                 with promotion_lock(state, wait=True), ModelVersions(config).lock():
                     databases = [each for root in roots for each in _add_files(archive, root)]
+                links = [Path("/", each.name) for each in archive.getmembers() if each.issym()]
                 # Last, so that a correction that leaves the drop folder meanwhile is in the store.
                 for path in databases:
                     _add_database(archive, path, Path(scratch, "copy"))
@@ -47,7 +50,11 @@ def run(args: argparse.Namespace) -> int:
             os.fsync(stream.fileno())
         draft.replace(out)
     sync_folder(out.parent)
-    print(f"Wrote {out}, with {' and '.join(map(str, roots))}. It holds mail, so keep it private.")
+    print(f"Wrote {out}, with {' and '.join(map(str, roots))}.")
+    print("It holds mail and secret keys, so keep it private.")
+    for link in links:
+        if not any(map(Path(os.path.realpath(link)).is_relative_to, roots)):
+            print(f"warning: {link} is a link. Back up what it leads to yourself.", file=sys.stderr)
     if config.history.url:
         print("The history and users' preferences are in PostgreSQL. Back those up with pg_dump.")
     return 0
@@ -55,20 +62,32 @@ def run(args: argparse.Namespace) -> int:
 
 def _add_files(archive: tarfile.TarFile, path: Path) -> list[Path]:
     """Gives the databases, which are left for later."""
-    if path.name.endswith(_LOGS):
-        return []
-    if path.is_symlink():
-        archive.add(path)
-    elif path.is_dir():
-        archive.add(path, recursive=False)
-        return [each for child in sorted(path.iterdir()) for each in _add_files(archive, child)]
-    elif path.is_file() and path.suffix == _DATABASE:
-        return [path]
-    elif path.is_file():
-        # The size must be that of the open file, since a newer one may take its name.
-        with suppress(FileNotFoundError), path.open("rb") as stream:
-            archive.addfile(archive.gettarinfo(fileobj=stream), stream)
+    with suppress(FileNotFoundError):
+        if path.is_symlink():
+            archive.add(path)
+        elif path.is_dir():
+            archive.add(path, recursive=False)
+            # Mail users write in the drop folder, and only its plain files mean anything.
+            if path.name == DROP_FOLDER:
+                for child in sorted(path.iterdir()):
+                    _add_file(archive, child)
+                return []
+            return [each for child in sorted(path.iterdir()) for each in _add_files(archive, child)]
+        elif path.suffix == _DATABASE:
+            return [path]
+        elif not path.name.endswith(_LOGS):
+            _add_file(archive, path)
     return []
+
+
+def _add_file(archive: tarfile.TarFile, path: Path) -> None:
+    def opener(name: str, flags: int) -> int:
+        return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+
+    if path.is_file() and not path.is_symlink():
+        # The size must be that of the open file, since a newer one may take its name.
+        with suppress(FileNotFoundError), open(path, "rb", opener=opener) as stream:
+            archive.addfile(archive.gettarinfo(fileobj=stream), stream)
 
 
 def _add_database(archive: tarfile.TarFile, path: Path, copy: Path) -> None:
