@@ -135,7 +135,7 @@ class ViewScorer(Scorer):
         words = with_pairs(tokens)
         slots = SCHEMA.place(WORDS, words)
         length = (min(guard.length, len(slots)) + self.floors[WORDS]) ** LENGTH_POWER or 1
-        votes = self.weights.take(slots) * (self.units[WORDS] / length)
+        votes: Floats = self.weights.take(slots).astype(np.float64) * (self.units[WORDS] / length)
         for at, topic, _ in phrases_in(words):
             votes[at] += guard.phrase_share * self._topic_votes[topic]
         return guard.best(slots, votes)

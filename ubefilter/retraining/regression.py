@@ -131,8 +131,8 @@ class Regression:
         if not self._is_guarded:
             return np.asarray(sides[0])
         constants = self._bias * pushes.sum(axis=1, keepdims=True)
-        halves = (sides - constants).T.tolist()
-        return np.array([guarded(*each, GAIN, HANDICAP) for each in halves]) + constants.sum()
+        halves, constant = (sides - constants).T.tolist(), float(constants.sum())
+        return np.array([guarded(head, body, GAIN, HANDICAP) + constant for body, head in halves])
 
     def _pushes(self, points: Floats) -> Floats:
         """One row for each side."""
