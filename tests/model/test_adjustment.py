@@ -27,7 +27,8 @@ def learnt():
 
 def fitted(learnt, is_guarded):
     slots = [each.slots for each in learnt]
-    regression = Regression(slots, np.full(60, 1000.0), NEWEST, is_guarded=is_guarded)
+    weights = np.full(60, 1000.0)
+    regression = Regression(slots, weights, NEWEST, header_weights=weights if is_guarded else None)
     return regression.adjustment(POINTS)
 
 
@@ -43,8 +44,10 @@ def test_the_guard_takes_back_some_of_what_a_good_header_buys_a_spam(learnt):
 
 def test_under_the_guard_the_held_out_points_are_those_of_a_fit_without_the_message(learnt):
     slots, weights = [each.slots for each in learnt], np.full(60, 0.5)
-    held_out = Regression(slots, weights, NEWEST, is_guarded=True).held_out(POINTS)
-    others = Regression(slots[:-1], weights[:-1], NEWEST, is_guarded=True).adjustment(POINTS[:-1])
+    held_out = Regression(slots, weights, NEWEST, False, weights).held_out(POINTS)
+    others = Regression(slots[:-1], weights[:-1], NEWEST, False, weights[:-1]).adjustment(
+        POINTS[:-1]
+    )
     assert others.score(learnt[-1]) == pytest.approx(held_out[-1], abs=0.2)
 
 

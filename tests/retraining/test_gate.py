@@ -11,8 +11,8 @@ from ubefilter.retraining.labels import read_labels
 
 BOTH_KINDS_OF_RUN = pytest.mark.parametrize("flags", [(), ("--quick",)], ids=["full", "quick"])
 BLIND = (
-    'families = ["ngram"]\n[[ngram.blends]]\ncode = "HID"\nhidden = 1\n'
-    "header_traits = 0\nlink_traits = 0\nwording_traits = 0\n"
+    'families = ["ngram"]\n[ngram]\nheader_traits = 0\nlink_traits = 0\n'
+    '[[ngram.blends]]\ncode = "HID"\nhidden = 1\n'
 )
 LATER = range(SIZE, SIZE + 60)
 

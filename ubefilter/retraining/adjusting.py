@@ -33,6 +33,8 @@ class Tuning:
     """The same for other spam that the model has not learnt."""
     good_margin: float = 4.0
     """By how much good mail that the model has not learnt should stay below that threshold."""
+    defended_margin: float = 6.5
+    """The same for good mail that someone rescued, or that spam imitates."""
     goal: float = 10.0
     """On top of the starter, spam gains at least this, and is fitted to at least this score."""
     good_gain: float = -7.0
@@ -78,9 +80,10 @@ def _to_new_mail(config: Config, model: Model, labels: Labels, sample: Sample) -
     # What a wave imitates was given little weight, so later mail like it may now be flagged.
     is_imitated = ~is_spam & examples.have(Origin.ARCHIVE)
     is_imitated &= sample.weights < WEIGHTS[Origin.ARCHIVE]
+    is_defended = is_imitated | is_new & is_moved & ~is_spam
     wanted = np.select(
-        [is_new & ~is_spam | is_imitated, is_new & is_moved, is_new | is_moved],
-        [TUNING.good_margin, TUNING.moved_margin, TUNING.spam_margin],
+        [is_defended, is_new & ~is_spam, is_new & is_moved, is_new | is_moved],
+        [TUNING.defended_margin, TUNING.good_margin, TUNING.moved_margin, TUNING.spam_margin],
         -np.inf,
     )
     needs = np.maximum(wanted - margins, 0)
@@ -135,11 +138,15 @@ def _gains(goals: Floats, before: Floats) -> Floats:
 
 def _regression(model: Model, sample: Sample, is_narrow: bool = False) -> Regression:
     # The file of an older format has no place for a guard.
-    is_guarded = model.schema.version >= 3 and not is_narrow
-    # Under the guard, spam needs only one side to accuse it, but a rescue needs both to excuse it.
-    is_rescued = is_guarded & sample.examples.is_deliberate & ~sample.examples.is_spam
+    if model.schema.version < 3 or is_narrow:
+        return Regression(sample.slots, sample.weights, model.schema, is_narrow)
+    # Under the guard, spam needs only one side to accuse it, but good mail needs both to excuse it.
+    examples = sample.examples
+    is_rescued = examples.is_deliberate & ~examples.is_spam
     weights = sample.weights * np.where(is_rescued, TUNING.rescue_weight, 1)
-    return Regression(sample.slots, weights, model.schema, is_narrow, is_guarded)
+    # Good mail lost weight if spam imitates its text. That says nothing against its header.
+    whole = [WEIGHTS[each.origin] * (not each.is_spam) for each in examples.records]
+    return Regression(sample.slots, weights, model.schema, False, np.maximum(weights, whole))
 
 
 def _suspects(examples: Examples, scores: Floats) -> Flags:

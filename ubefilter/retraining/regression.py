@@ -101,8 +101,9 @@ class Regression:
         weights: Floats,
         schema: Schema,
         is_narrow: bool = False,
-        is_guarded: bool = False,
+        header_weights: Floats | None = None,
     ) -> None:
+        """With `header_weights`, it is guarded, and `weights` are those for the body."""
         self._bounds, self._bias = schema.bounds, 0.0 if is_narrow else BIAS
         self._unknown = float(_idf(np.zeros(1), len(slots))[0] ** 2) if is_narrow else 1.0
         edges = [own.searchsorted(schema.bounds) for own in slots]
@@ -113,12 +114,15 @@ class Regression:
         filled = np.array([np.mean(view.inverse_lengths > 0) for view in self._views])
         is_header = np.array([view.origin == "header" for view in schema.views])
         # A subject alone is no match for the body.
-        self._is_guarded = is_guarded and bool(filled[schema.numbers["form"]])
+        by_side = [weights]
+        if header_weights is not None and filled[schema.numbers["form"]]:
+            by_side.append(header_weights)
+        self._is_guarded = len(by_side) > 1
         self._side_of = (is_header & self._is_guarded).astype(int)
         self._shares = np.array([SHARES[view.name] for view in schema.views])
         # Mail without headers must not seem less like itself than other mail does.
         self._shares /= np.bincount(self._side_of, self._shares * filled)[self._side_of].clip(1e-9)
-        kernels = [np.diag(NOISE / weights) + self._bias for _ in range(1 + self._is_guarded)]
+        kernels = [np.diag(NOISE / each) + self._bias for each in by_side]
         for side, share, view in zip(self._side_of, self._shares, self._views, strict=True):
             if share and len(view.slots):
                 kernels[side] += share * view.likeness()

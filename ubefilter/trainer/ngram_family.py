@@ -29,7 +29,8 @@ from ubefilter.trainer.recipe import Blend, Recipe
 GENERAL_MESSAGES = 500
 """With more mail the starter's share shrinks, or it would blur what the site's own mail teaches."""
 GUARDED_CENTRE = 0.1
-"""The guard only ever adds, so it moves the middle between the classes up from 0.
+"""The guard only ever adds, so it moves the middle between the classes up from 0. It adds less
+where labels have little weight, as the fit is looser.
 
 Both were chosen on forward splits of the training mail."""
 LEAST_LINK_TRUST = 0.25
@@ -87,6 +88,7 @@ class NgramFamily:
         for view in views:
             votes[:, view] = view_votes(learnt, view, slots[:, _SPANS[view]])
         general, tokens = self._general_votes(vectors, scored), [vectors.tokens[n] for n in scored]
+        centre = round(GUARDED_CENTRE * min(float(vectors.weights[train].mean()), 1), 3)
         for variant, blend in zip(variants, blends, strict=True):
             shares = _shares(blend, trust)
             of_body = shares[_IS_BODY].sum() * (1 if self.recipe.starter else _need(train))
@@ -96,7 +98,7 @@ class NgramFamily:
             rows = zip(blended.tolist(), traits, tokens, strict=True)
             scores = np.array([scorer.total(*row).score for row in rows])
             # Most of a starter's score is that of the traits, which no SVM put on its scale.
-            anchor = None if self.recipe.starter else Anchor(GUARDED_CENTRE * bool(scorer.gain), 1)
+            anchor = None if self.recipe.starter else Anchor(centre * bool(scorer.gain), 1.0)
             yield Fit((variant,), scores, partial(replace, scorer), anchor)
 
     def _general_votes(self, vectors: Vectors, rows: Indices) -> Floats:
