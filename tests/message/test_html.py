@@ -168,3 +168,9 @@ def test_a_long_newsletter_with_many_rules_is_within_the_budget():
     rows = f'<tr><td class=c1><a href="{"a" * 150}">Buy</a><i class=d1>minutes</i>' * 40
     message = parse(f"{HTML}<style>{sheet}</style><table>{rows}")
     assert (message.pages[0].visible.split(), message.budget.left_out) == (["Buy"] * 40, {})
+
+
+def test_a_link_is_known_as_one_past_the_limit_of_tags():
+    html = f'<!-- {"<" * 9000} --><img src="https://i.example/"><a HREF="https://a.example/">Go</a>'
+    message = parse(HTML + html)
+    assert [target for _, target in message.anchors] == ["https://a.example/"]

@@ -112,10 +112,14 @@ class HtmlReader:
             if whole and whole.end() > end:
                 pieces[-2], end = whole[0], whole.end()
         shown = b"".join(pieces[::2])
-        links = [link[1] for link in islice(_LINK.finditer(shown), self.links_left)]
+        links = list(islice(_LINK.finditer(shown), self.links_left))
         self.links_left -= len(links)
-        targets = [link.decode(errors="replace").replace("&amp;", "&") for link in links]
+        targets = [link[1].decode(errors="replace").replace("&amp;", "&") for link in links]
         page = Page(_text(BLOCK_TAG.sub(b" <", shown)), links=targets)
+        # Or tags in front, which no reader sees, would hide where a message leads.
+        for link, target in zip(links, targets, strict=True):
+            if shown[max(link.start() - 4, 0) : link.start()].lower() == b"href":
+                page.anchors.append(("", target))
         alt = b" ".join(
             each[1] or each[2] or b"" for each in islice(_ALT.finditer(shown), MAX_LINKS)
         )
