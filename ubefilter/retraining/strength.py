@@ -31,8 +31,10 @@ REGULAR = 3
 """Messages from one address. Spam seldom comes from the same one twice; a newsletter does."""
 SPREAD = 0.1
 """Copies of a message are all about as like it. What it imitates is less like it than that."""
-MAX_SUSPECTS, MIN_SLIPS, CARELESS = 3, 3, 0.2
+MAX_SUSPECTS, MIN_SLIPS, CARELESS = 3, 3, 0.5
 """Of the users who junk the most, one is careless if so many, and this share, look good."""
+SLIP_BELOW = 0.85
+"""A message looks good if it leans less to spam than this quantile of the good mail does."""
 LOOKALIKES = 0.25
 """The most that the near-copies which a move does not overrule may weigh against it, together."""
 
@@ -47,7 +49,8 @@ def weigh_labels(examples: Examples, trust_flagged: bool) -> Floats:
         _distrust_flagged(examples, weights)
     # That user's later mail from the sender is tagged for them alone, and is no second voice.
     senders = np.array([each.sender for each in examples.records], np.int64)
-    weights[flagged & np.isin(senders, senders[is_personal & examples.is_spam])] = DOUBTED
+    disliked = senders[is_personal & examples.is_spam & (senders != 0)]
+    weights[flagged & np.isin(senders, disliked)] = DOUBTED
     _let_moves_outweigh(examples, weights)
     return weights
 
@@ -76,9 +79,11 @@ def _careless(examples: Examples) -> Flags:
         own = is_junked & (owners == owner)
         if count >= MIN_SLIPS and np.count_nonzero(is_spam & ~own) >= MIN_SLIPS:
             scores = leaning(examples, ~own)
-            # Half of all good mail lies below its median, and hardly any spam.
-            slips = np.count_nonzero(scores[own] < np.median(scores[~is_spam]))
-            found |= own & (slips >= max(MIN_SLIPS, CARELESS * count))
+            line = np.quantile(scores[~is_spam], SLIP_BELOW)
+            slips = np.flatnonzero(own & (scores < line))[-MAX_MOVES:]
+            # The copies of one campaign are one slip, or its first victim would not be believed.
+            if len(slips) >= CARELESS * min(count, MAX_MOVES):
+                found |= own & (len(examples.resemblance.one_of_each(slips)) >= MIN_SLIPS)
     return found
 
 
