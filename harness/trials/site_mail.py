@@ -16,7 +16,7 @@ from ubefilter.policy.headers import HeaderEdits
 from ubefilter.policy.judge import Judge
 from ubefilter.senders.kinds import Standing
 from ubefilter.senders.proof import Outcome, Proof
-from ubefilter.senders.sender import Sender
+from ubefilter.senders.sender import NOT_LOOKED_UP, Sender
 
 DOMAINS = 11
 """Few, since each new scoring process asks anew about all of them."""
@@ -112,7 +112,12 @@ class SiteMail:
         self.seen[standing if standing == self._standings[place] else "DNS failed"] += 1
         # What DNS might have excused is only tagged.
         ways = (True, False) if Standing.UNKNOWN in allowed[1:] else (True,)
-        return any(fields == self._verdict(place, model, standing, x) for x in ways)
+        # If the site's own MX cannot be looked up, the client may be a relay, and is not checked.
+        return any(
+            fields == self._verdict(place, model, standing, may_reject, failed)
+            for may_reject in ways
+            for failed in (_FAILED, NOT_LOOKED_UP)
+        )
 
     def _allowed(self, number):
         start = self._first_tried[number]
@@ -123,11 +128,11 @@ class SiteMail:
     def _mail(self, number):
         return Mail(self.message(number), self.envelope(number))
 
-    def _verdict(self, place, model, standing, may_reject=True):
+    def _verdict(self, place, model, standing, may_reject=True, failed=_FAILED):
         """The fields that the message is to arrive with, or None if it is to be rejected."""
         judge, mail = self._judges[model], self._mail(place)
         evidence = Evidence(judge, mail)
-        evidence.sender = self._senders[place] if standing == self._standings[place] else _FAILED
+        evidence.sender = self._senders[place] if standing == self._standings[place] else failed
         verdict = judge.decide(evidence, may_reject and self._tells_client(place))
         assert verdict.score is not None, verdict
         fields = HeaderEdits(verdict, judge.config.policy).fields

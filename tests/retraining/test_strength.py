@@ -207,10 +207,10 @@ def test_a_personal_correction_without_a_sender_says_nothing_of_other_mail_witho
 @pytest.mark.parametrize("is_one_campaign", [False, True])
 def test_a_user_who_junks_assorted_good_mail_teaches_nobody_else(is_one_campaign):
     rng = np.random.default_rng(0)
-    words = [np.unique(rng.integers(300, size=40) + 1000 * (30 <= n < 40)) for n in range(44)]
-    words[41:] = [words[40]] * 3 if is_one_campaign else words[41:]
+    words = [np.unique(2 * rng.integers(300, size=40) + (30 <= n < 40)) for n in range(50)]
+    words[41:] = [words[40]] * 9 if is_one_campaign else words[41:]
     good = Record(b"", False, Origin.ARCHIVE, 1.0, "", 0, False, 1, False, 0, False)
     records = [replace(good, is_spam=n >= 30, owner=NAMES[n % 5]) for n in range(40)]
-    records += [replace(good, is_spam=True, origin=Origin.CORRECTION, owner="alice")] * 4
-    weights = weigh_labels(Examples(records, words, np.zeros(44)), False)
-    assert list(weights[40:]) == [1 if is_one_campaign else DOUBTED] * 4
+    records += [replace(good, is_spam=True, origin=Origin.CORRECTION, owner="alice")] * 10
+    weights = weigh_labels(Examples(records, words, np.zeros(50)), False)
+    assert list(weights[40:]) == [1 if is_one_campaign else DOUBTED] * 10
