@@ -7,6 +7,7 @@ import pytest
 from harness.cli import ubefilter
 from harness.mail import ham, spam
 from harness.opensmtpd import OpenSmtpd, filter_as_logged_in
+from harness.private_server import wait_until
 from harness.sink import Sink
 from harness.smtp import crlf, send
 from ubefilter.message.headers import field_values
@@ -73,4 +74,6 @@ def test_opensmtpds_filter_leaves_a_logins_mail_unchanged_until_it_is_stopped(rs
     *passed, (_, stopped) = (filter_as_logged_in(rspamd.port, "anna", spam(1)) for _ in range(3))
     assert passed == [(spam(1).decode().splitlines(), "proceed")] * 2
     assert stopped.startswith("reject|451 This account is stopped")
-    assert b"outbound release anna" in rspamd.notices.wait_for(1)[0].data
+    # Other tests share the daemon, and may have had logins stopped too.
+    notices = rspamd.notices.deliveries
+    wait_until(lambda: any(b"outbound release anna" in each.data for each in notices), "the notice")
