@@ -7,7 +7,7 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ubefilter.learners.base import Flags, Floats, Learner, Matrix, presence
+from ubefilter.learners.base import Floats, Learner, Matrix, presence
 
 Scaling = Literal["idf", "log-count-ratio"]
 TOLERANCE = 0.05
@@ -54,10 +54,6 @@ class NgramSVM(Learner):
         """`offset` is a decision that each row has already. The fit learns what to add to it."""
         X, spam, weights, kept = self._read(X, y, sample_weight)
         offsets = np.zeros(len(spam)) if offset is None else np.asarray(offset, np.float64)[kept]
-        self._learn_beyond(X, spam, weights, offsets)
-        return self
-
-    def _learn_beyond(self, X: Matrix, spam: Flags, weights: Floats, offsets: Floats) -> None:
         cells = _cells(X)
         counts = np.zeros((2, X.shape[1]), dtype=np.float32)
         _count(cells.indptr, cells.indices, spam, counts)
@@ -92,6 +88,7 @@ class NgramSVM(Learner):
             np.average(spam, weights=weights),
         )
         self.explained_ = max(0.0, 1 - float(loss / max(4 * share * (1 - share), 1e-9)))
+        return self
 
     def _squared_scales(self, counts: NDArray[np.float32], rows: int) -> Floats:
         idf = np.asarray(np.log((rows + 1) / (counts.sum(axis=0) + 1)) + 1)

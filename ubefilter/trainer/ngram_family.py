@@ -78,7 +78,10 @@ class NgramFamily:
         known = Correspondents()
         cells = _trait_cells(vectors, train, known, may_learn=not self.recipe.starter)
         weights = self._fit_traits(vectors, train, cells)
-        learnt, trust = self._fit_views(vectors, train, views, cells, weights)
+        # A starter's words must stand alone, as every site's model starts from them.
+        need = 1.0 if self.recipe.starter else _need(train)
+        offsets = {} if self.recipe.starter else self._offsets(vectors, train, cells, weights, need)
+        learnt, trust = self._fit_views(vectors, train, views, offsets)
         learnt = replace(
             learnt, trait_weights=tuple(weights.tolist()), correspondents=known.as_array()
         )
@@ -91,7 +94,7 @@ class NgramFamily:
         centre = round(GUARDED_CENTRE * min(float(vectors.weights[train].mean()), 1), 3)
         for variant, blend in zip(variants, blends, strict=True):
             shares = _shares(blend, trust)
-            of_body = shares[_IS_BODY].sum() * (1 if self.recipe.starter else _need(train))
+            of_body = shares[_IS_BODY].sum() * need
             scorer = self._blended(learnt, blend, shares, of_body, link_trust)
             blended = votes * shares
             blended[:, WORDS] += of_body * general
@@ -106,8 +109,19 @@ class NgramFamily:
             return np.zeros(len(rows))
         return self.recipe.ngram.starter_words * self.general.votes(vectors, rows)
 
+    def _offsets(
+        self, vectors: Vectors, train: Indices, traits: Matrix, log_odds: Floats, need: float
+    ) -> dict[str, Floats]:
+        """What the views of the body and of the header start from, for each training message."""
+        settings, general = self.recipe.ngram, self._general_votes(vectors, train)
+        wording = traits @ (_IS_WORDING * log_odds)
+        return {
+            "body": need * (general + settings.wording_traits * wording),
+            "header": settings.header_traits * (traits @ (_IS_OF_HEADER * log_odds)),
+        }
+
     def _fit_views(
-        self, vectors: Vectors, train: Indices, views: list[int], traits: Matrix, log_odds: Floats
+        self, vectors: Vectors, train: Indices, views: list[int], offsets: dict[str, Floats]
     ) -> tuple[ViewScorer, Floats]:
         """Also the trust in each view, since one that can't even fit its training mail is noise.
 
@@ -117,14 +131,7 @@ class NgramFamily:
         options = (settings.c, settings.smoothing, False, self.recipe.seed, settings.floor)
         table = np.zeros(SCHEMA.width, np.int16)
         units, floors = [0.0] * len(_SPANS), [0.0] * len(_SPANS)
-        trust, wording = np.zeros(len(_SPANS)), traits @ (_IS_WORDING * log_odds)
-        general = self._general_votes(vectors, train)
-        offsets = {
-            "body": _need(train) * (general + settings.wording_traits * wording),
-            "header": settings.header_traits * (traits @ (_IS_OF_HEADER * log_odds)),
-        }
-        # A starter's words must stand alone, as every site's model starts from them.
-        offsets = {} if self.recipe.starter else offsets
+        trust = np.zeros(len(_SPANS))
         for view in views:
             cells = vectors.slots[:, _SPANS[view]][train]
             if not (weights := vectors.weights[train] * (np.diff(cells.indptr) > 0)).any():
