@@ -24,6 +24,9 @@ class NgramSVM(Learner):
     that ratio, for which `smoothing` is the count added to each class. `floor`, a share of the mean
     number of features, keeps a few from deciding as surely as many. `explained_` is the share of a
     constant answer's loss that the fit removes.
+
+    With `least_squares`, a row also pays for lying beyond its margin. Without `by_rarity`, every
+    column's idf is taken to be 1.
     """
 
     def __init__(
@@ -35,6 +38,8 @@ class NgramSVM(Learner):
         random_state: int = 0,
         floor: float = 0.0,
         power: float = 0.75,
+        least_squares: bool = False,
+        by_rarity: bool = True,
     ) -> None:
         self.scaling = scaling
         self.C = C
@@ -43,6 +48,8 @@ class NgramSVM(Learner):
         self.random_state = random_state
         self.floor = floor
         self.power = power
+        self.least_squares = least_squares
+        self.by_rarity = by_rarity
 
     def fit(
         self,
@@ -76,6 +83,7 @@ class NgramSVM(Learner):
             offsets,
             softness,
             alpha,
+            -np.inf if self.least_squares else 0.0,
             squares,
             self._inverse_lengths(cells),
             self.coef_,
@@ -91,7 +99,7 @@ class NgramSVM(Learner):
         return self
 
     def _squared_scales(self, counts: NDArray[np.float32], rows: int) -> Floats:
-        idf = np.asarray(np.log((rows + 1) / (counts.sum(axis=0) + 1)) + 1)
+        idf = np.asarray(np.log((rows + 1) / (counts.sum(axis=0) + 1)) * self.by_rarity + 1)
         if self.scaling == "idf":
             return np.asarray(idf**2)
         totals = counts.sum(axis=1, dtype=np.float64) + self.smoothing * counts.shape[1]
@@ -132,6 +140,7 @@ def _descend(
     offsets: Any,
     softness: Any,
     alpha: Any,
+    least_alpha: float,
     squares: Any,
     inverse_length: Any,
     coef: Any,
@@ -166,12 +175,12 @@ def _descend(
                 total += coef[columns[at]]
             decision = total * inverse_length[row] + intercept + offsets[row]
             gradient = signs[row] * decision - 1 + alpha[row] * softness[row]
-            is_safe[row] = alpha[row] == 0 and gradient > SAFE_MARGIN
-            if alpha[row] == 0 and gradient > 0:
+            is_safe[row] = alpha[row] == least_alpha and gradient > SAFE_MARGIN
+            if alpha[row] == least_alpha and gradient > 0:
                 continue
             worst = max(worst, abs(gradient))
             curvature = size[row] + bias + softness[row]
-            step = max(-gradient / curvature, -alpha[row])
+            step = max(-gradient / curvature, least_alpha - alpha[row])
             alpha[row] += step
             intercept += step * signs[row] * bias
             push = step * signs[row] * inverse_length[row]

@@ -68,8 +68,8 @@ class ViewScorer(Scorer):
     trait_shares: tuple[float, ...]
     """What each trait's weight is multiplied by."""
     correspondents: NDArray[np.uint32]
-    gain: float
-    handicap: float
+    handicap: float | None
+    """The guard's."""
     link_excuse: float = 1.0
     """What the traits of links count for when they speak for the message."""
     passage: PassageGuard | None = None
@@ -126,7 +126,7 @@ class ViewScorer(Scorer):
             sides[BODY] += raised
         header, body, hidden, links = sides
         # Hidden text may raise a score but never lower it, since padding there costs nothing.
-        score = guarded(header, body, self.gain, self.handicap) + max(hidden, 0.0)
+        score = guarded(header, body, self.handicap) + max(hidden, 0.0)
         # No disguise of the text or the header changes the links, so they stand outside the guard.
         score += links if links > 0 else self.link_excuse * links
         return Tally(score, sides, votes, traits, raised)
@@ -158,7 +158,7 @@ class ViewScorer(Scorer):
     def _factors(self, tally: Tally) -> tuple[float, ...]:
         """What each side counts for."""
         header, body, hidden, links = tally.sides
-        halves = guard_factors(header, body, self.gain, self.handicap)
+        halves = guard_factors(header, body, self.handicap)
         return (*halves, float(hidden > 0), 1.0 if links > 0 else self.link_excuse)
 
     def reasons(self, document: Document, tally: Tally, scale: float = 1.0) -> Reasons:

@@ -18,6 +18,9 @@ NEAR = 0.5
 """From this share of words in common, two messages are near-copies."""
 SAME_TEXT = 0.8
 """From this share, they differ in little but a name or a link."""
+SAME_KIND = 0.1
+"""Most issues of a newsletter share this much with another, and unrelated messages seldom do."""
+SHORTLIST = 30
 
 
 def words_of(vector: Vector, schema: Schema) -> Words:
@@ -48,6 +51,15 @@ class Resemblance:
         rows = np.flatnonzero(is_likely)
         shares = np.array([_jaccard(own, self._words[other]) for other in rows.tolist()])
         return rows[shares >= NEAR], shares[shares >= NEAR]
+
+    def nearest(self, row: int, among: Rows) -> int | None:
+        """The one of those rows that is most like this one, if any is of the same kind."""
+        if not len(own := self._words[row]):
+            return None
+        likely = among[np.argsort(-self._agreement(row, among), kind="stable")[:SHORTLIST]]
+        shares = {other: _jaccard(own, self._words[other]) for other in likely.tolist()}
+        best = max(shares, key=shares.__getitem__, default=None)
+        return best if best is not None and shares[best] >= SAME_KIND else None
 
     def one_of_each(self, rows: Rows) -> Rows:
         """The rows without those that have the same text as an earlier one."""

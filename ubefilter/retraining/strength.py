@@ -4,7 +4,7 @@ So what a person did counts fully, mail that was left in place counts little, an
 only repeats our own verdict counts for nothing once there is any reason to doubt it.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -35,6 +35,8 @@ MAX_SUSPECTS, MIN_SLIPS, CARELESS = 3, 3, 0.5
 """Of the users who junk the most, one is careless if so many, and this share, look good."""
 SLIP_BELOW = 0.85
 """A message looks good if it leans less to spam than this quantile of the good mail does."""
+MIN_RESCUERS = 3
+"""Nobody's rescues count for more than those of the last of so many users who rescue the most."""
 LOOKALIKES = 0.25
 """The most that the near-copies which a move does not overrule may weigh against it, together."""
 
@@ -52,20 +54,41 @@ def weigh_labels(examples: Examples, trust_flagged: bool) -> Floats:
     disliked = senders[is_personal & examples.is_spam & (senders != 0)]
     weights[flagged & np.isin(senders, disliked)] = DOUBTED
     _let_moves_outweigh(examples, weights)
+    weights[_common_complaints(examples, is_personal)] = 0
     return weights
 
 
 def _personal(examples: Examples) -> Flags:
-    """The labels that speak for one user alone. Another user's word on a near-copy seconds one."""
+    """The labels that speak for one user alone, since no other user has seconded them."""
     records = examples.records
     is_personal = np.array([each.is_personal for each in records], np.bool_) | _careless(examples)
+    owners = np.array([each.owner for each in records])
     for row in np.flatnonzero(is_personal)[-MAX_MOVES:].tolist():
         word, (near, shares) = records[row], examples.resemblance.near(row)
+        alike = near[shares >= SAME_TEXT].tolist()
+        # Many a newsletter has a new address for each issue. Rescued spam is nearer to other spam.
+        if not word.is_spam:
+            nearest = examples.resemblance.nearest(row, np.flatnonzero(owners != word.owner))
+            alike += [] if nearest is None else [nearest]
         is_personal[row] = not any(
             other.is_deliberate and other.is_spam == word.is_spam and other.owner != word.owner
-            for other in map(records.__getitem__, near[shares >= SAME_TEXT].tolist())
+            for other in map(records.__getitem__, alike)
         )
     return is_personal
+
+
+def _common_complaints(examples: Examples, is_personal: Flags) -> list[int]:
+    """Personal rescues to validate on, since several users find that we tag too much.
+
+    Validation would otherwise see only the good mail that passed, and choose ever bolder thresholds.
+    """
+    by_owner = defaultdict(list)
+    for row in np.flatnonzero(is_personal & examples.is_deliberate & ~examples.is_spam).tolist():
+        by_owner[examples.records[row].owner].append(row)
+    if len(by_owner) < MIN_RESCUERS:
+        return []
+    most = sorted(map(len, by_owner.values()))[-MIN_RESCUERS]
+    return [row for rows in by_owner.values() for row in rows[-most:]]
 
 
 def _careless(examples: Examples) -> Flags:

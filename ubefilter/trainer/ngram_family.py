@@ -16,7 +16,6 @@ from ubefilter.learners.base import Flags, Floats, Indices, Matrix
 from ubefilter.learners.ngram_svm import NgramSVM
 from ubefilter.learners.trait_weights import fit_trait_weights
 from ubefilter.model.correspondents import Correspondents, with_imitations
-from ubefilter.model.guard import GUARD_GAIN
 from ubefilter.model.model import Anchor, Variant
 from ubefilter.model.passage import PassageGuard
 from ubefilter.model.view_scorer import LENGTH_POWER, SCHEMA, WORDS, WORDS_SPAN, ViewScorer
@@ -26,13 +25,8 @@ from ubefilter.trainer.family import Fit
 from ubefilter.trainer.general import GeneralKnowledge, load_general_knowledge, view_votes
 from ubefilter.trainer.recipe import Blend, Recipe
 
-GENERAL_MESSAGES = 500
-"""With more mail the starter's share shrinks, or it would blur what the site's own mail teaches."""
-GUARDED_CENTRE = 0.1
-"""The guard only ever adds, so it moves the middle between the classes up from 0. It adds less
-where labels have little weight, as the fit is looser.
-
-Both were chosen on forward splits of the training mail."""
+GUARDED_CENTRE = 0.15
+"""The guard only ever adds, so it moves the middle between the classes up from 0."""
 LEAST_LINK_TRUST = 0.25
 TRAIT_MESSAGES = 300
 """Mail comes in campaigns, so against `trait_penalty` it counts for at most this many messages."""
@@ -79,8 +73,7 @@ class NgramFamily:
         cells = _trait_cells(vectors, train, known, may_learn=not self.recipe.starter)
         weights = self._fit_traits(vectors, train, cells)
         # A starter's words must stand alone, as every site's model starts from them.
-        need = 1.0 if self.recipe.starter else _need(train)
-        offsets = {} if self.recipe.starter else self._offsets(vectors, train, cells, weights, need)
+        offsets = {} if self.recipe.starter else self._offsets(vectors, train, cells, weights)
         learnt, trust = self._fit_views(vectors, train, views, offsets)
         learnt = replace(
             learnt, trait_weights=tuple(weights.tolist()), correspondents=known.as_array()
@@ -91,17 +84,17 @@ class NgramFamily:
         for view in views:
             votes[:, view] = view_votes(learnt, view, slots[:, _SPANS[view]])
         general, tokens = self._general_votes(vectors, scored), [vectors.tokens[n] for n in scored]
-        centre = round(GUARDED_CENTRE * min(float(vectors.weights[train].mean()), 1), 3)
         for variant, blend in zip(variants, blends, strict=True):
             shares = _shares(blend, trust)
-            of_body = shares[_IS_BODY].sum() * need
+            of_body = shares[_IS_BODY].sum()
             scorer = self._blended(learnt, blend, shares, of_body, link_trust)
             blended = votes * shares
             blended[:, WORDS] += of_body * general
             rows = zip(blended.tolist(), traits, tokens, strict=True)
             scores = np.array([scorer.total(*row).score for row in rows])
+            centre = 0.0 if scorer.handicap is None else GUARDED_CENTRE
             # Most of a starter's score is that of the traits, which no SVM put on its scale.
-            anchor = None if self.recipe.starter else Anchor(centre * bool(scorer.gain), 1.0)
+            anchor = None if self.recipe.starter else Anchor(centre, 1.0)
             yield Fit((variant,), scores, partial(replace, scorer), anchor)
 
     def _general_votes(self, vectors: Vectors, rows: Indices) -> Floats:
@@ -110,13 +103,13 @@ class NgramFamily:
         return self.recipe.ngram.starter_words * self.general.votes(vectors, rows)
 
     def _offsets(
-        self, vectors: Vectors, train: Indices, traits: Matrix, log_odds: Floats, need: float
+        self, vectors: Vectors, train: Indices, traits: Matrix, log_odds: Floats
     ) -> dict[str, Floats]:
         """What the views of the body and of the header start from, for each training message."""
         settings, general = self.recipe.ngram, self._general_votes(vectors, train)
         wording = traits @ (_IS_WORDING * log_odds)
         return {
-            "body": need * (general + settings.wording_traits * wording),
+            "body": general + settings.wording_traits * wording,
             "header": settings.header_traits * (traits @ (_IS_OF_HEADER * log_odds)),
         }
 
@@ -129,16 +122,24 @@ class NgramFamily:
         """
         settings, labels = self.recipe.ngram, vectors.is_spam[train]
         options = (settings.c, settings.smoothing, False, self.recipe.seed, settings.floor)
+        # Only the proportions count, so scores keep their scale where all labels weigh little.
+        strengths = vectors.weights[train] / vectors.weights[train].mean()
+        if self.recipe.starter:
+            # Its weights even out its sources, as the few traits need. Words have room for all.
+            strengths = strengths.clip(min=1)
         table = np.zeros(SCHEMA.width, np.int16)
         units, floors = [0.0] * len(_SPANS), [0.0] * len(_SPANS)
         trust = np.zeros(len(_SPANS))
         for view in views:
             cells = vectors.slots[:, _SPANS[view]][train]
-            if not (weights := vectors.weights[train] * (np.diff(cells.indptr) > 0)).any():
+            if not (weights := strengths * (np.diff(cells.indptr) > 0)).any():
                 continue
             coef = np.zeros(cells.shape[1], np.float32)
             for scaling in settings.scalings:
                 svm = NgramSVM(scaling, *options, LENGTH_POWER)
+                if _IS_HEADER[view]:
+                    # Or it learns the few usual senders by heart, and accuses every other one.
+                    svm.set_params(least_squares=True, by_rarity=False)
                 svm.fit(cells, labels, weights, offsets.get(SCHEMA.views[view].origin))
                 coef += svm.coef_ / len(settings.scalings)
                 trust[view] = max(trust[view], svm.explained_**2 if _IS_SHOWN[view] else 1.0)
@@ -155,8 +156,7 @@ class NgramFamily:
             trait_weights=nothing,
             trait_shares=nothing,
             correspondents=np.empty(0, np.uint32),
-            gain=0.0,
-            handicap=settings.disagreement,
+            handicap=None,
             link_excuse=settings.link_excuse,
             passage=PassageGuard() if self.recipe.starter else None,
         )
@@ -189,12 +189,13 @@ class NgramFamily:
             [link_trust * settings.link_traits, of_body * settings.wording_traits],
             of_header * settings.header_traits,
         )
+        # A subject alone is no match for the body.
+        is_guarded = shares[_FIELD_VIEWS].any() or self.recipe.starter
         scorer = replace(
             learnt,
             units=tuple((shares * learnt.units).tolist()),
             trait_shares=tuple(trait_shares.tolist()),
-            # A subject alone is no match for the body.
-            gain=GUARD_GAIN if shares[_FIELD_VIEWS].any() or self.recipe.starter else 0.0,
+            handicap=settings.disagreement if is_guarded else None,
         )
         if not (of_body and self.general):
             return scorer
@@ -205,10 +206,6 @@ class NgramFamily:
             general_unit=float(of_body * settings.starter_words * starter.units[WORDS]),
             general_floor=starter.floors[WORDS],
         )
-
-
-def _need(train: Indices) -> float:
-    return float(min(1.0, (GENERAL_MESSAGES / max(len(train), 1)) ** 0.5))
 
 
 def _shares(blend: Blend, trust: Floats) -> Floats:

@@ -61,21 +61,21 @@ class Ngram(Section, frozen=True):
     smoothing: Positive = 0.25
     floor: Annotated[float, Meta(ge=0, le=10)] = 0.0
     """Makes a message with less than this share of the usual text count for less."""
-    disagreement: Share = 0.02
+    disagreement: Share = 0
     """By how much the header and the body may disagree before the guard counts it."""
     handicap: Share | None = None
     max_slots: int | None = None
     """These two are ignored. Earlier releases' recipes and models have them."""
     trait_penalty: Positive = 5.0
     """How firmly the traits' weights are held to the starter's."""
-    starter_words: Share = 0.6
-    wording_traits: Share = 0.04
+    starter_words: Share = 0.45
+    wording_traits: Share = 0.05
     """Each view of the body starts from so much of the starter's vote and of these log odds."""
-    header_traits: Share = 0.15
+    header_traits: Share = 0.1
     """Each view of the header starts from so much of these log odds."""
     link_traits: Share = 0.3
     """What these log odds count for, where the sum of the views counts 1."""
-    link_excuse: Annotated[float, Meta(ge=0, le=1)] = 0.3
+    link_excuse: Annotated[float, Meta(ge=0, le=1)] = 0.5
     """Anyone can link to good sites, so links that speak for a message count only this much."""
     scalings: Scalings = ("log-count-ratio",)
     """Each view has one SVM for each."""
@@ -84,13 +84,13 @@ class Ngram(Section, frozen=True):
             "NG",
             "the n-gram model",
             grams=1,
-            words=1,
-            opening=0.7,
-            links=0.3,
-            subject=0.4,
-            headers=1,
-            form=2.6,
-            hidden=0.4,
+            words=1.3,
+            opening=0.6,
+            links=0.2,
+            subject=0.25,
+            headers=0.65,
+            form=1.7,
+            hidden=0.25,
         ),
     )
 
