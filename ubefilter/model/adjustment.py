@@ -35,8 +35,7 @@ class Adjustment(Scorer):
     ignored: float
     """A rise of up to this many points counts for nothing."""
     header_views: tuple[int, ...] = ()
-    handicap: float | None = None
-    """These two are the guard's, which weighs those views against the others."""
+    """If given, the guard weighs these views against the others."""
     trait_votes: tuple[float, ...] = ()
     """If given, one for each trait. Their sum counts only if it accuses the message."""
 
@@ -68,7 +67,7 @@ class Adjustment(Scorer):
         sides = [0.0, 0.0]
         for view, (weight, square) in zip(views, totals, strict=True):
             sides[view in self.header_views] += max(weight / square**0.5, self.lowest[view])
-        points = self.intercept + guarded(sides[1], sides[0], self.handicap)
+        points = self.intercept + guarded(sides[1], sides[0], 0.0 if self.header_views else None)
         if votes := self.trait_votes:
             points += max(sum([votes[trait] for trait in document.traits]), 0.0)
         return max(points - self.ignored, min(points, 0.0))

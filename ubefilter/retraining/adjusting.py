@@ -28,30 +28,26 @@ class Tuning:
     narrow_gain: float = 1.25
     """Spam then gains this many times what it needs, since its copies gain only a part."""
     moved_margin: float = 4.5
-    """By how much spam that someone moved should pass the threshold of the site's own model."""
+    """By how much spam that someone moved should pass the threshold."""
     spam_margin: float = 2.5
     """The same for other spam that the model has not learnt."""
     good_margin: float = 4.0
-    """By how much good mail that the model has not learnt should stay below that threshold."""
+    """By how much good mail that the model has not learnt should stay below the threshold."""
     defended_margin: float = 6.5
     """The same for good mail that someone rescued, or that spam imitates."""
-    goal: float = 10.0
-    """On top of the starter, spam gains at least this, and is fitted to at least this score."""
-    good_gain: float = -7.0
-    """And good mail gains this, or as much less as takes it to `unlike_any`."""
-    link_gain: float = 3.0
+    spam_gain: float = 8.5
+    good_gain: float = -6.5
+    """On top of the starter, every message gains these, even if the starter gets it right: a
+    disguise may fool the starter."""
+    link_gain: float = 2.5
     """Links accuse so many times more, where they alone tell the site's spam from its good mail.
     No disguise of the text or the header changes them."""
-    unlike_any: float = -4.0
-    """The score of mail unlike any of the site's, if the starter finds it as good as most mail."""
-    above_usual: float = 5.7
+    above_usual: float = 3.5
     """The threshold lies at least this far above half of the good mail."""
-    above_most: float = 4.0
+    above_most: float = 4.2
     """And this far above nine tenths of it."""
     towards_spam: float = 0.85
     """It lies this share of the way from the usual good mail to the lowest tenth of the spam."""
-    highest_threshold: float = 7.5
-    """Higher up, the near-copies of a correction would not reach it."""
     rescue_weight: float = 300.0
     """A rescue outweighs this many spam with the same header, such as those of a contact form."""
     suspect_within: float = 1.5
@@ -105,15 +101,16 @@ def _to_the_site(config: Config, model: Model, sample: Sample) -> Adjustment:
     margins = np.array([each.margin(tag) for each in sample.scores])
     links = _link_votes(model, tag, sample)
     margins += _trait_sums(links, sample).clip(min=0)
-    start = TUNING.unlike_any - float(np.median(margins[~examples.is_spam]))
-    before, goals = margins + start, np.where(examples.is_spam, TUNING.goal, -TUNING.goal)
-    regression = _regression(model, sample)
-    scores = before + regression.held_out(_gains(goals, before))
-    is_suspect = _suspects(examples, scores)
-    goals[is_suspect] = TUNING.goal / 2
-    scores = before + regression.held_out(_gains(goals, before))
-    threshold = _threshold(scores[~examples.is_spam & ~is_suspect], scores[examples.is_spam])
-    adjustment = regression.adjustment(_gains(goals, before), start - threshold)
+    is_spam, regression = examples.is_spam, _regression(model, sample)
+    gains = np.where(is_spam, TUNING.spam_gain, TUNING.good_gain)
+    is_suspect = _suspects(examples, margins + regression.held_out(gains))
+    gains[is_suspect], is_good = TUNING.spam_gain / 2, ~is_spam & ~is_suspect
+    scores = margins + regression.held_out(gains)
+    threshold = _threshold(scores[is_good], scores[is_spam])
+    # A label must hold wherever the threshold lies, and so must those of its near-copies.
+    gains[is_spam] = np.maximum(gains, threshold + TUNING.moved_margin - margins)[is_spam]
+    gains[is_good] = np.minimum(gains, threshold - TUNING.good_margin - margins)[is_good]
+    adjustment = regression.adjustment(gains, -threshold)
     return replace(adjustment, trait_votes=tuple(links.tolist()) if links.any() else ())
 
 
@@ -128,12 +125,6 @@ def _link_votes(model: Model, tag: Vertex, sample: Sample) -> Floats:
 
 def _trait_sums(votes: Floats, sample: Sample) -> Floats:
     return np.array([votes[list(each.traits)].sum() for each in sample.vectors])
-
-
-def _gains(goals: Floats, before: Floats) -> Floats:
-    """Mail that the starter gets right is learnt too, since a disguise may fool the starter."""
-    of_ham = np.minimum(TUNING.unlike_any - before, TUNING.good_gain)
-    return np.where(goals > 0, np.maximum(goals - before, goals), of_ham)
 
 
 def _regression(model: Model, sample: Sample, is_narrow: bool = False) -> Regression:
@@ -164,4 +155,4 @@ def _threshold(of_ham: Floats, of_spam: Floats) -> float:
     if not len(of_spam := of_spam[of_spam > lowest]):
         return lowest
     between = float(usual + TUNING.towards_spam * (np.quantile(of_spam, 0.1) - usual))
-    return max(lowest, min(between, TUNING.highest_threshold))
+    return max(lowest, between)

@@ -30,8 +30,6 @@ BIAS = 0.1
 """The likeness that any two messages have."""
 NOISE = 0.02
 """The variance of a label of weight 1, where that of an unknown message's score is 1."""
-HANDICAP = 0.5
-"""That of `model.guard`, in points. Chosen with `python -m benchmarks padding --dev`."""
 
 _COMMON = 24
 """A slot that is in more messages than this is counted faster by a matrix product."""
@@ -135,7 +133,7 @@ class Regression:
             return np.asarray(sides[0])
         constants = self._bias * pushes.sum(axis=1, keepdims=True)
         halves, constant = (sides - constants).T.tolist(), float(constants.sum())
-        return np.array([guarded(head, body, HANDICAP) + constant for body, head in halves])
+        return np.array([guarded(head, body, 0.0) + constant for body, head in halves])
 
     def _pushes(self, points: Floats) -> Floats:
         """One row for each side."""
@@ -159,7 +157,6 @@ class Regression:
             intercept=round(start + self._bias * float(pushes.sum()), 3),
             ignored=round(ignored, 3),
             header_views=tuple(np.flatnonzero(self._side_of).tolist()),
-            handicap=HANDICAP if self._is_guarded else None,
         )
 
 
