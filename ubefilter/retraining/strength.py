@@ -80,7 +80,7 @@ def _personal(examples: Examples) -> Flags:
 def _common_complaints(examples: Examples, is_personal: Flags) -> list[int]:
     """Personal rescues to validate on, since several users find that we tag too much.
 
-    Validation would otherwise see only the good mail that passed, and choose ever bolder thresholds.
+    Validation would otherwise see only the good mail that passed, and grow ever bolder.
     """
     by_owner = defaultdict(list)
     for row in np.flatnonzero(is_personal & examples.is_deliberate & ~examples.is_spam).tolist():
