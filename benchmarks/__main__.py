@@ -31,7 +31,7 @@ from ubefilter.errors import UbefilterError
 
 DEFAULT_PARTS = ("accuracy", "padding", "speed", "scaling")
 WITHOUT_PEERS = ("judge", "starter", "strangers", "lopsided", "promises", "bounds", "senders")
-OTHER_PARTS = ("daemons", "life", "host", "habits", "verifying", *WITHOUT_PEERS)
+OTHER_PARTS = ("daemons", "life", "host", "habits", "backwards", "verifying", *WITHOUT_PEERS)
 PARTS = (*DEFAULT_PARTS, *OTHER_PARTS)
 
 
@@ -89,6 +89,7 @@ def _run(args: argparse.Namespace, scratch: Path) -> None:
         "life": lambda: replay.run(bench),
         "host": lambda: replay.run_host(bench),
         "habits": lambda: replay.run_habits(bench),
+        "backwards": lambda: replay.run_backwards(bench),
         "lopsided": lambda: lopsided.run(bench),
         "bounds": lambda: bounds.run(bench),
         "promises": lambda: promises.run(bench),

@@ -28,7 +28,7 @@ from benchmarks.starter_mail import unseen_starter
 from benchmarks.tables import progress, ratio, remark, table
 from harness.corpora import cache_folder
 from harness.peers.scores import RSPAMD
-from harness.sites import in_time_order
+from harness.sites import in_time_order, published_site
 from ubefilter.model.choice import Estimate
 
 MAX_MESSAGES = 2000
@@ -70,12 +70,25 @@ def run_host(bench: Bench) -> None:
     _report("A host's life", list(_replays(bench, STARTS, [HABITS["ordinary"]], is_host=True)))
 
 
+def run_backwards(bench: Bench) -> None:
+    """For tuning. Training mail in its own order brings few new kinds of good mail."""
+    replays = _replays(bench, STARTS, [HABITS["ordinary"]], is_backwards=True)
+    _report("A site's life, on its training mail from the newest to the oldest", list(replays))
+
+
 def _replays(
-    bench: Bench, starts: Sequence[str], habits: Sequence[Habits], is_host: bool = False
+    bench: Bench,
+    starts: Sequence[str],
+    habits: Sequence[Habits],
+    is_host: bool = False,
+    is_backwards: bool = False,
 ) -> Iterator[Replay]:
     for site in bench.sites():
         ham = in_time_order(site.name, site.train.ham + site.test.ham)
         spam = in_time_order(site.name, site.train.spam + site.test.spam)
+        if is_backwards:
+            train = published_site(site.name).train
+            ham, spam = (in_time_order(site.name, each)[::-1] for each in (train.ham, train.spam))
         share = min(MAX_MESSAGES / (len(ham) + len(spam)), 1)
         ham, spam = (paths[-round(share * len(paths)) :] for paths in (ham, spam))
         starter = unseen_starter(site.name)

@@ -54,3 +54,10 @@ def test_the_ngram_svm_learns_only_what_its_offset_gets_wrong():
     offset = np.array([9.0, -2.0, 2.0, 3.0, -3.0])
     svm = NgramSVM(C=1000, fit_intercept=False).fit(cells, is_spam, [0, 1, 1, 1, 1], offset)
     assert svm.decision_function(cells) == pytest.approx([0, 0, 0, -4, 4], abs=0.05)
+
+
+def test_by_least_squares_the_ngram_svm_also_takes_back_what_its_offset_overdoes():
+    cells, is_spam = sparse.csr_array(np.eye(4, dtype=bool)), [False, True, False, True]
+    svm = NgramSVM(C=1000, fit_intercept=False, least_squares=True)
+    svm.fit(cells, is_spam, offset=np.array([-2.0, 2.0, 3.0, -3.0]))
+    assert svm.decision_function(cells) == pytest.approx([1, -1, -4, 4], abs=0.05)

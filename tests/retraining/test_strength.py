@@ -187,7 +187,7 @@ def test_a_rescue_holds_although_much_spam_has_the_same_header(site):
         head = b"From: web@bakery.example\nTo: user@example.org\nSubject: Contact form\n\n"
         return head + raw.partition(b"\n\n")[2]
 
-    junk, enquiry = [from_the_form(spam(n)) for n in range(900, 920)], from_the_form(ham(900))
+    junk, enquiry = [from_the_form(spam(n)) for n in range(900, 920)], from_the_form(notice(9))
     site.learn("spam", junk)
     site.retrain("--quick")
     assert site.flags(enquiry)
@@ -214,3 +214,17 @@ def test_a_user_who_junks_assorted_good_mail_teaches_nobody_else(is_one_campaign
     records += [replace(good, is_spam=True, origin=Origin.CORRECTION, owner="alice")] * 10
     weights = weigh_labels(Examples(records, words, np.zeros(50)), False)
     assert list(weights[40:]) == [1 if is_one_campaign else DOUBTED] * 10
+
+
+@pytest.mark.parametrize(
+    ("rescues", "counted"),
+    [([20], [0]), ([20, 1], [0, 0]), ([20, 1, 1], [1, 1, 1]), ([20, 3, 2, 1], [2, 2, 2, 1])],
+)
+def test_rescues_are_validated_on_only_as_far_as_three_users_make_them(rescues, counted):
+    rescue = Record(b"", False, Origin.CORRECTION, 1.0, "", 0, False, 1, False, 0, True)
+    owners = np.repeat(NAMES[: len(rescues)], rescues)
+    records = [replace(rescue, owner=owner) for owner in owners]
+    words = [np.arange(9 * row, 9 * row + 9) for row in range(len(records))]
+    weights = weigh_labels(Examples(records, words, np.ones(len(records))), False)
+    assert [np.sum(weights[owners == name] == 0) for name in NAMES[: len(rescues)]] == counted
+    assert weights.max() <= 0

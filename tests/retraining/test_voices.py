@@ -74,6 +74,20 @@ def test_one_users_rescues_lower_nobody_elses_protection_until_another_agrees(ho
     assert host.score(spam(500)) < 5
 
 
+def test_two_users_agree_on_a_newsletter_whose_issues_come_from_new_addresses(host):
+    def issue(number):
+        footer = b"You get the Bargain Hunter's Gazette because you signed up at our market stall. "
+        footer += b"To read it on paper, or to stop it, write to the editor at Wharf Lane.\n"
+        return spam(number).replace(b"From: ", b"From: %d." % number) + footer
+
+    host.say(BOB, "ham", [spam(500)])
+    host.say(ANNA, "ham", [issue(600)])
+    assert host.score(issue(600)) >= 5
+    host.say(DORA, "ham", [issue(601)])
+    assert max(host.score(issue(600)), host.score(issue(601))) < 5
+    assert host.score(spam(500)) >= 5
+
+
 @pytest.mark.parametrize("teacher", [ANNA, "", "a move"])
 @pytest.mark.parametrize("rescued", [campaign(1), campaign(2)], ids=["the same", "a sibling"])
 def test_one_users_rescue_does_not_undo_what_another_taught(tmp_path, teacher, rescued):

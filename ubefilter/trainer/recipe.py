@@ -61,7 +61,7 @@ class Ngram(Section, frozen=True):
     smoothing: Positive = 0.25
     floor: Annotated[float, Meta(ge=0, le=10)] = 0.0
     """Makes a message with less than this share of the usual text count for less."""
-    disagreement: Share = 0
+    disagreement: Share = 0.0
     """By how much the header and the body may disagree before the guard counts it."""
     handicap: Share | None = None
     max_slots: int | None = None
