@@ -87,9 +87,9 @@ class Ngram(Section, frozen=True):
             words=1.3,
             opening=0.6,
             links=0.2,
-            subject=0.25,
-            headers=0.65,
-            form=1.7,
+            subject=0.3,
+            headers=0.8,
+            form=2,
             hidden=0.25,
         ),
     )
