@@ -29,8 +29,6 @@ UNFAMILIAR_SPAM, UNFAMILIAR_SPAM_SCORE = 20, 0.3
 odd messages from deciding a small site's threshold, and were chosen on forward splits."""
 BANDWIDTH = 0.07
 """How near is near, on the anchored scale. The benchmark `bounds` chose it."""
-BANDWIDTH_BY_SITE = 0.04
-"""Held-out sites show for themselves how far scores move."""
 THRESHOLDS = 200
 
 
@@ -97,8 +95,7 @@ class Candidates:
 
     def flagged(self, trial: HeldOutScores, margins: Floats) -> Floats:
         """How much each message counts as flagged, by how far it passes the threshold."""
-        bandwidth = BANDWIDTH_BY_SITE if self.by_worst_fold else BANDWIDTH
-        return np.asarray(expit(margins / bandwidth) if trial.is_graded else margins > 0, float)
+        return np.asarray(expit(margins / BANDWIDTH) if trial.is_graded else margins > 0, float)
 
     def _points(
         self, trial: HeldOutScores, thresholds: Floats, fp_rates: Floats, tp_rates: Floats
