@@ -58,6 +58,14 @@ def test_spam_stays_tagged_under_the_header_of_good_mail(model):
         assert explained(model, raw)[0] >= REQUIRED
 
 
+def test_a_trait_that_accuses_is_told_even_where_the_body_overrules_a_good_header(model):
+    head = ham(700).partition(b"\n\n")[0].replace(b"From: ", b"From: PayPal <")
+    raw = head.replace(b"\n", b">\n", 1) + b"\n\n" + spam(700).partition(b"\n\n")[2]
+    found = model.explain(model.read(raw), model.choose().tag)
+    assert found.parts["headers"] == 0
+    assert any("PayPal" in each.text for each in found.traits)
+
+
 def test_format_2_finds_the_spam_behind_the_padding():
     model = load_model(RELEASED / "format-2.model")
     passage = explained(model, padded(spam(1), "far behind"))[1].passage

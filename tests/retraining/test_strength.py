@@ -216,15 +216,10 @@ def test_a_user_who_junks_assorted_good_mail_teaches_nobody_else(is_one_campaign
     assert list(weights[40:]) == [1 if is_one_campaign else DOUBTED] * 10
 
 
-@pytest.mark.parametrize(
-    ("rescues", "counted"),
-    [([20], [0]), ([20, 1], [0, 0]), ([20, 1, 1], [1, 1, 1]), ([20, 3, 2, 1], [2, 2, 2, 1])],
-)
-def test_rescues_are_validated_on_only_as_far_as_three_users_make_them(rescues, counted):
-    rescue = Record(b"", False, Origin.CORRECTION, 1.0, "", 0, False, 1, False, 0, True)
-    owners = np.repeat(NAMES[: len(rescues)], rescues)
-    records = [replace(rescue, owner=owner) for owner in owners]
-    words = [np.arange(9 * row, 9 * row + 9) for row in range(len(records))]
-    weights = weigh_labels(Examples(records, words, np.ones(len(records))), False)
-    assert [np.sum(weights[owners == name] == 0) for name in NAMES[: len(rescues)]] == counted
-    assert weights.max() <= 0
+@pytest.mark.parametrize(("other", "seconded"), [("bob", 1), ("", 0)], ids=["user", "admin"])
+def test_a_like_rescue_by_another_user_seconds_only_one_rescue(other, seconded):
+    rescue = Record(b"", False, Origin.CORRECTION, 1.0, "alice", 0, False, 1, False, 0, True)
+    records = [replace(rescue, owner=other), *[rescue] * 9]
+    words = [np.r_[0:30, 100 * row + 100 : 100 * row + 170] for row in range(10)]
+    weights = weigh_labels(Examples(records, words, np.ones(10)), False)
+    assert np.count_nonzero(weights[1:] != DOUBTED) == seconded

@@ -168,7 +168,9 @@ class ViewScorer(Scorer):
         parts["text"] += factors[BODY] * tally.raised
         details, traits = document.profile.traits, []
         for number in tally.traits:
-            if points := factors[SIDE_OF_TRAIT[number]] * self.trait_votes[number]:
+            points = factors[SIDE_OF_TRAIT[number]] * self.trait_votes[number]
+            # What accuses a message is worth telling, even if the guard overruled its half.
+            if points or self.trait_votes[number] > 0:
                 name, part = TRAITS[number][:2]
                 parts[part] += points
                 traits.append(Reason(name, points, details.get(name, document.origin.domain)))

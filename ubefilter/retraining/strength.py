@@ -4,9 +4,10 @@ So what a person did counts fully, mail that was left in place counts little, an
 only repeats our own verdict counts for nothing once there is any reason to doubt it.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ubefilter.model.model import REQUIRED
 from ubefilter.retraining.examples import Examples, Flags, Floats
@@ -35,8 +36,6 @@ MAX_SUSPECTS, MIN_SLIPS, CARELESS = 3, 3, 0.5
 """Of the users who junk the most, one is careless if so many, and this share, look good."""
 SLIP_BELOW = 0.85
 """A message looks good if it leans less to spam than this quantile of the good mail does."""
-MIN_RESCUERS = 3
-"""Nobody's rescues count for more than those of the last of so many users who rescue the most."""
 LOOKALIKES = 0.25
 """The most that the near-copies which a move does not overrule may weigh against it, together."""
 
@@ -54,7 +53,6 @@ def weigh_labels(examples: Examples, trust_flagged: bool) -> Floats:
     disliked = senders[is_personal & examples.is_spam & (senders != 0)]
     weights[flagged & np.isin(senders, disliked)] = DOUBTED
     _let_moves_outweigh(examples, weights)
-    weights[_common_complaints(examples, is_personal)] = 0
     return weights
 
 
@@ -66,10 +64,8 @@ def _personal(examples: Examples) -> Flags:
     for row in np.flatnonzero(is_personal)[-MAX_MOVES:].tolist():
         word, (near, shares) = records[row], examples.resemblance.near(row)
         alike = near[shares >= SAME_TEXT].tolist()
-        # Many a newsletter has a new address for each issue. Rescued spam is nearer to other spam.
         if not word.is_spam:
-            nearest = examples.resemblance.nearest(row, np.flatnonzero(owners != word.owner))
-            alike += [] if nearest is None else [nearest]
+            alike += _counterpart(examples, owners, row)
         is_personal[row] = not any(
             other.is_deliberate and other.is_spam == word.is_spam and other.owner != word.owner
             for other in map(records.__getitem__, alike)
@@ -77,18 +73,18 @@ def _personal(examples: Examples) -> Flags:
     return is_personal
 
 
-def _common_complaints(examples: Examples, is_personal: Flags) -> list[int]:
-    """Personal rescues to validate on, since several users find that we tag too much.
+def _counterpart(examples: Examples, owners: NDArray[np.str_], row: int) -> list[int]:
+    """The message of another user that is most like this one, if it is so the other way too.
 
-    Validation would otherwise see only the good mail that passed, and grow ever bolder.
+    Many a newsletter has a new address for each issue. Rescued spam is nearer to other spam, and
+    one rescue of another user's can second no more than one of this user's.
     """
-    by_owner = defaultdict(list)
-    for row in np.flatnonzero(is_personal & examples.is_deliberate & ~examples.is_spam).tolist():
-        by_owner[examples.records[row].owner].append(row)
-    if len(by_owner) < MIN_RESCUERS:
+    nearest, is_own = examples.resemblance.nearest, owners == owners[row]
+    other = nearest(row, np.flatnonzero(~is_own))
+    # The admin may have taught thousands of good messages, and one of those is bound to be near.
+    if other is None or not examples.records[other].is_a_users_word:
         return []
-    most = sorted(map(len, by_owner.values()))[-MIN_RESCUERS]
-    return [row for rows in by_owner.values() for row in rows[-most:]]
+    return [other] if nearest(other, np.flatnonzero(is_own)) == row else []
 
 
 def _careless(examples: Examples) -> Flags:
