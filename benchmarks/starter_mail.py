@@ -159,7 +159,7 @@ def _rows() -> Iterator[Row]:
 
 @cache
 def starter_corpus() -> Corpus:
-    corpus = build_corpus(_rows(), with_tokens=True)
+    corpus = build_corpus(_rows())
     is_spam = corpus.vectors.is_spam
     kinds = list(zip(source_names(corpus), is_spam, strict=True))
     sizes = Counter(kinds)

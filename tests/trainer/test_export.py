@@ -201,7 +201,7 @@ def test_the_shipped_recipe_adds_ga_svm_to_the_default_comparison():
 
 def test_a_starter_is_validated_with_the_guard_that_it_is_served_with(messages, served):
     recipe = load_recipe(shipped("training") / "starter.toml")
-    vectors = read_corpus(messages, recipe.features, Limits(), ONE_PROCESS, True).vectors
+    vectors = read_corpus(messages, recipe.features, Limits(), ONE_PROCESS).vectors
     (family,) = families(recipe)
     (fit,) = family.fit(vectors, TRAIN, TEST, family.variants)
     assert np.allclose(served(fit.export()), fit.scores, atol=1e-5)

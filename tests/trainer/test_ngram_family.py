@@ -37,17 +37,20 @@ def test_scores_keep_their_scale_where_all_labels_weigh_little(small_site):
     assert little == pytest.approx(full, abs=1e-3)
 
 
-def test_a_site_that_has_had_only_list_posts_ranks_its_first_newsletters_below_its_spam(corpus):
+@pytest.mark.parametrize("kind", ["newsletters", "posts under a bare header"])
+def test_a_site_that_has_had_only_list_posts_ranks_other_good_mail_below_its_spam(corpus, kind):
     site = Split(corpus("spamassassin") / "train")
     good, spam = (in_time_order("spamassassin", paths) for paths in (site.ham, site.spam))
-    newsletters, posts = good[:250:2], good[-1200::2]
+    new = good[:250:2]
+    if kind != "newsletters":
+        new = sorted(corpus("recent").glob("ham/GraseHotspot*/*.eml"))[::3]
     vectors = vectors_of(
         LabelledMessage(str(path), raw := path.read_bytes(), is_spam, identity(raw), False, None)
-        for is_spam, paths in ((False, newsletters + posts), (True, spam[-600:]))
+        for is_spam, paths in ((False, new + good[-1200::2]), (True, spam[-600:]))
         for path in paths
     )
     rows, is_spam = np.arange(len(vectors.is_spam)), vectors.is_spam
-    is_held_out = (rows < len(newsletters)) | is_spam & (rows % 3 == 0)
+    is_held_out = (rows < len(new)) | is_spam & (rows % 3 == 0)
     scores = fit(vectors, rows[~is_held_out], rows[is_held_out]).scores
-    of_newsletters, of_spam = scores[~is_spam[is_held_out]], scores[is_spam[is_held_out]]
-    assert np.mean(of_newsletters > np.quantile(of_spam, 0.02)) < 0.05
+    of_new, of_spam = scores[~is_spam[is_held_out]], scores[is_spam[is_held_out]]
+    assert np.mean(of_new > np.quantile(of_spam, 0.02)) < 0.05

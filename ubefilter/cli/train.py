@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     recipe = site_recipe(config)
     with training_workers(settings) as workers:
         readers = Workers(settings.jobs)
-        corpus = read_corpus(mail, recipe.features, config.limits, readers, recipe.starter)
+        corpus = read_corpus(mail, recipe.features, config.limits, readers)
         print("\n".join(mail.summary()), file=sys.stderr)
         mail.require(MIN_MESSAGES, "training")
         # Where the mail was sampled, only the count from before that shows the spam rate.

@@ -1,6 +1,7 @@
 """The most spam-like passage of a text, which good text around it cannot dilute.
 
-The starter needs it, since it has no view of the header to outweigh a padded body.
+The starter needs it, since it has no view of the header to outweigh a padded body. A site's model
+uses it to tell padded spam from ordinary text under an unusual header.
 """
 
 from dataclasses import dataclass

@@ -1,5 +1,6 @@
 """The n-gram model of format 3: a linear classifier on each view, and a weight for each trait."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -22,6 +23,8 @@ from ubefilter.model.scorer import Features, Scorer, require
 
 LENGTH_POWER = 0.75
 """A view's weights are summed, and divided by this power of their number."""
+UNSUPPORTED = 0.7
+"""What a header that accuses counts for, if the text's most spam-like passage is neutral."""
 
 SCHEMA = SCHEMAS[3]
 WORDS = SCHEMA.numbers["words"]
@@ -47,6 +50,8 @@ class Tally(NamedTuple):
     traits: bytes
     raised: float = 0.0
     """What the most spam-like passage added to the sum for BODY."""
+    support: float = 1.0
+    """What the sum for HEADER was multiplied by."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +78,8 @@ class ViewScorer(Scorer):
     link_excuse: float = 1.0
     """What the traits of links count for when they speak for the message."""
     passage: PassageGuard | None = None
+    support_gain: float | None = None
+    """If given, a header that accuses counts for this much more for each unit of that passage."""
 
     def __post_init__(self) -> None:
         require(self.weights.shape == (SCHEMA.width,), "hash width")
@@ -111,17 +118,21 @@ class ViewScorer(Scorer):
         votes, traits = self._votes(document.slots), document.traits
         if known := self._correspondents:
             traits = with_imitations(traits, document.origin, known)
-        return self.total(votes, traits, document.tokens if self.passage else None)
+        return self.total(votes, traits, lambda: document.tokens)
 
-    def total(self, votes: list[float], traits: bytes, tokens: Hashes | None = None) -> Tally:
+    def total(self, votes: list[float], traits: bytes, tokens: Callable[[], Hashes]) -> Tally:
+        """Most mail needs no tokens, and a long text's are costly."""
         sides, trait_votes = [0.0] * 4, self.trait_votes
         for side, vote in zip(SIDE_OF_VIEW, votes, strict=True):
             sides[side] += vote
         for trait in traits:
             sides[SIDE_OF_TRAIT[trait]] += trait_votes[trait]
-        raised = 0.0
-        if self.passage and tokens is not None:
-            vote = float(self._best_passage(self.passage, tokens)[1].sum())
+        raised, support = 0.0, 1.0
+        if self.support_gain is not None and sides[HEADER] > max(sides[BODY], 0):
+            support = self._support(self.support_gain, tokens())
+            sides[HEADER] *= support
+        if self.passage:
+            vote = float(self._best_passage(self.passage, tokens())[1].sum())
             raised = max(self.passage.score(vote) - sides[BODY], 0.0)
             sides[BODY] += raised
         header, body, hidden, links = sides
@@ -129,7 +140,16 @@ class ViewScorer(Scorer):
         score = guarded(header, body, self.handicap) + max(hidden, 0.0)
         # No disguise of the text or the header changes the links, so they stand outside the guard.
         score += links if links > 0 else self.link_excuse * links
-        return Tally(score, sides, votes, traits, raised)
+        return Tally(score, sides, votes, traits, raised, support)
+
+    def _support(self, gain: float, tokens: Hashes) -> float:
+        """Padded spam still holds spam somewhere. Good mail with an unusual header seldom does."""
+        slots, guard = SCHEMA.place(WORDS, with_pairs(tokens)), PassageGuard()
+        votes = self.weights.take(slots) * self.units[WORDS]
+        if len(self.general):
+            votes += self.general.take(slots - _WORDS_START) * self.general_unit
+        vote = float(guard.best(slots, votes)[1].sum() / guard.length**LENGTH_POWER)
+        return min(max(UNSUPPORTED + gain * vote, 0.0), 1.0)
 
     def _best_passage(self, guard: PassageGuard, tokens: Hashes) -> tuple[int, Floats]:
         words = with_pairs(tokens)
@@ -158,8 +178,9 @@ class ViewScorer(Scorer):
     def _factors(self, tally: Tally) -> tuple[float, ...]:
         """What each side counts for."""
         header, body, hidden, links = tally.sides
-        halves = guard_factors(header, body, self.handicap)
-        return (*halves, float(hidden > 0), 1.0 if links > 0 else self.link_excuse)
+        of_header, of_body = guard_factors(header, body, self.handicap)
+        of_links = 1.0 if links > 0 else self.link_excuse
+        return of_header * tally.support, of_body, float(hidden > 0), of_links
 
     def reasons(self, document: Document, tally: Tally, scale: float = 1.0) -> Reasons:
         factors, parts = [scale * each for each in self._factors(tally)], dict.fromkeys(PARTS, 0.0)

@@ -84,7 +84,7 @@ class FullTraining:
         features = incumbent.model.features if same_classifiers else recipe.features
         # Before the corpus is in memory, since this looks at every message of the site.
         spam_rate = self.mail.spam_rate()
-        corpus, records, refusal = self._read(chosen, features, recipe.starter)
+        corpus, records, refusal = self._read(chosen, features)
         if too_little := shortage(records, trust):
             return too_little
         workers, outcome = Workers(config.training.jobs, quiet=True), None
@@ -120,7 +120,7 @@ class FullTraining:
         return Trained(model, labels, decision, outcome)
 
     def _read(
-        self, chosen: list[Record], features: FeatureSettings, with_tokens: bool
+        self, chosen: list[Record], features: FeatureSettings
     ) -> tuple[Corpus, list[Record], Decision | None]:
         """The mail with its weights, and the refusal if its labels fail the checks."""
         model = self.incumbent.model
@@ -140,7 +140,7 @@ class FullTraining:
             weights[_let_through(examples, weights)] = DOUBTED
         weight_of = {e: w for e, w in zip(records, weights.tolist(), strict=True) if w != DOUBTED}
         rows = self.mail.rows(list(weight_of), features, weight_of.__getitem__)
-        corpus = build_corpus(rows, with_tokens)
+        corpus = build_corpus(rows)
         by_identity = {each.identity: each for each in weight_of}
         kept = [by_identity[entry.identity] for entry in corpus.entries]
         _summarise(examples, weights)

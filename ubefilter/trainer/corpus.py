@@ -39,8 +39,7 @@ class Vectors:
     slots: Matrix
     traits: Matrix
     origins: list[Origin]
-    tokens: list[Hashes | None]
-    """Kept only for a starter, as no other model scores passages."""
+    tokens: list[Hashes]
     keys: NDArray[np.uint64]
     """The start of each message's identity."""
     term_counts: Matrix
@@ -103,16 +102,14 @@ def read_corpus(
     features: FeatureSettings,
     limits: Limits,
     workers: Workers,
-    with_tokens: bool = False,
 ) -> Corpus:
     batches = (
         (batch, features, limits) for batch in in_batches(messages, BATCH_BYTES, BATCH_MESSAGES)
     )
-    rows = chain.from_iterable(workers.map("Reading mail", _read, batches))
-    return build_corpus(rows, with_tokens)
+    return build_corpus(chain.from_iterable(workers.map("Reading mail", _read, batches)))
 
 
-def build_corpus(rows: Iterable[Row], with_tokens: bool = False) -> Corpus:
+def build_corpus(rows: Iterable[Row]) -> Corpus:
     entries, labels, statistics, weights, tokens = [], [], [], [], []
     slots, slot_ends = array("i"), array("q", [0])
     traits, trait_ends, origins = array("i"), array("q", [0]), []
@@ -122,7 +119,7 @@ def build_corpus(rows: Iterable[Row], with_tokens: bool = False) -> Corpus:
         entries.append(entry)
         labels.append(is_spam)
         weights.append(weight)
-        tokens.append(vector.tokens if with_tokens else None)
+        tokens.append(vector.tokens)
         statistics.append(vector.statistics)
         slots.frombytes(vector.slots.tobytes())
         slot_ends.append(len(slots))

@@ -27,7 +27,11 @@ from ubefilter.trainer.recipe import Blend, Recipe
 
 GUARDED_CENTRE = 0.15
 """The guard only ever adds, so it moves the middle between the classes up from 0."""
+SUPPORT_GAIN = 2.0
+"""Chosen by the disguised spam that passed, and the strangers' good mail that was tagged."""
 LEAST_LINK_TRUST = 0.25
+HEADER_FLOOR = 1.0
+"""A script's bare header shows little, and so should count for little."""
 TRAIT_MESSAGES = 300
 """Mail comes in campaigns, so against `trait_penalty` it counts for at most this many messages."""
 
@@ -83,7 +87,8 @@ class NgramFamily:
         votes = np.zeros((len(scored), len(_SPANS)))
         for view in views:
             votes[:, view] = view_votes(learnt, view, slots[:, _SPANS[view]])
-        general, tokens = self._general_votes(vectors, scored), [vectors.tokens[n] for n in scored]
+        general = self._general_votes(vectors, scored)
+        tokens = [partial(vectors.tokens.__getitem__, row) for row in scored.tolist()]
         for variant, blend in zip(variants, blends, strict=True):
             shares = _shares(blend, trust)
             of_body = shares[_IS_BODY].sum()
@@ -140,6 +145,7 @@ class NgramFamily:
                 if _IS_HEADER[view]:
                     # Or it learns the few usual senders by heart, and accuses every other one.
                     svm.set_params(least_squares=True, by_rarity=False)
+                    svm.set_params(floor=max(settings.floor, HEADER_FLOOR))
                 svm.fit(cells, labels, weights, offsets.get(SCHEMA.views[view].origin))
                 coef += svm.coef_ / len(settings.scalings)
                 trust[view] = max(trust[view], svm.explained_**2 if _IS_SHOWN[view] else 1.0)
@@ -196,6 +202,7 @@ class NgramFamily:
             units=tuple((shares * learnt.units).tolist()),
             trait_shares=tuple(trait_shares.tolist()),
             handicap=settings.disagreement if is_guarded else None,
+            support_gain=SUPPORT_GAIN if is_guarded and not self.recipe.starter else None,
         )
         if not (of_body and self.general):
             return scorer
