@@ -36,6 +36,11 @@ _PART_OF_VIEW = [
     {"links": "links", "headers": "headers", "form": "headers"}.get(view.name, "text")
     for view in SCHEMA.views
 ]
+_IMITATIONS = frozenset(
+    NUMBERS[name]
+    for name in ("domain-like-recipient", "domain-like-correspondent", "name-of-correspondent")
+)
+"""Whoever poses as a colleague writes ordinary text, so that is no excuse for these."""
 _WORDS_START = np.array(WORDS_SPAN.start, np.uint32)
 
 
@@ -128,7 +133,8 @@ class ViewScorer(Scorer):
         for trait in traits:
             sides[SIDE_OF_TRAIT[trait]] += trait_votes[trait]
         raised, support = 0.0, 1.0
-        if self.support_gain is not None and sides[HEADER] > max(sides[BODY], 0):
+        is_in_doubt = sides[HEADER] > max(sides[BODY], 0) and _IMITATIONS.isdisjoint(traits)
+        if is_in_doubt and self.support_gain is not None:
             support = self._support(self.support_gain, tokens())
             sides[HEADER] *= support
         if self.passage:
