@@ -59,10 +59,11 @@ def _serve_console() -> int:
 
 def _show_choices() -> None:
     model = load_model(starter_path())
+    kept = sum(not (each.flags_nothing or each.flags_everything) for each in model.hull)
     print(
         "1. Say what a mistake costs, and ubefilter picks the classifier.\n\n"
         f"The starter model compared {model.provenance.candidates:,} candidates, and keeps the "
-        f"{len(model.hull)} on their ROC convex hull."
+        f"{kept} on their ROC convex hull."
     )
     for recipient, ratio in COST_RATIOS.items():
         vertex = model.choose(Costs(cost_ratio=ratio)).tag

@@ -151,7 +151,7 @@ class ViewScorer(Scorer):
     def _support(self, gain: float, tokens: Hashes) -> float:
         """Padded spam still holds spam somewhere. Good mail with an unusual header seldom does."""
         slots, guard = SCHEMA.place(WORDS, with_pairs(tokens)), PassageGuard()
-        votes = self.weights.take(slots) * self.units[WORDS]
+        votes: Floats = self.weights.take(slots).astype(np.float64) * self.units[WORDS]
         if len(self.general):
             votes += self.general.take(slots - _WORDS_START) * self.general_unit
         vote = float(guard.best(slots, votes)[1].sum() / guard.length**LENGTH_POWER)
