@@ -84,11 +84,12 @@ def _replays(
     is_backwards: bool = False,
 ) -> Iterator[Replay]:
     for site in bench.sites():
-        ham = in_time_order(site.name, site.train.ham + site.test.ham)
-        spam = in_time_order(site.name, site.train.spam + site.test.spam)
         if is_backwards:
             train = published_site(site.name).train
             ham, spam = (in_time_order(site.name, each)[::-1] for each in (train.ham, train.spam))
+        else:
+            ham = in_time_order(site.name, site.train.ham + site.test.ham)
+            spam = in_time_order(site.name, site.train.spam + site.test.spam)
         share = min(MAX_MESSAGES / (len(ham) + len(spam)), 1)
         ham, spam = (paths[-round(share * len(paths)) :] for paths in (ham, spam))
         starter = unseen_starter(site.name)

@@ -104,7 +104,8 @@ def _to_the_site(config: Config, model: Model, sample: Sample) -> Adjustment:
     is_spam, regression = examples.is_spam, _regression(model, sample)
     gains = np.where(is_spam, TUNING.spam_gain, TUNING.good_gain)
     is_suspect = _suspects(examples, margins + regression.held_out(gains))
-    gains[is_suspect], is_good = TUNING.spam_gain / 2, ~is_spam & ~is_suspect
+    is_good = ~is_spam & ~is_suspect
+    gains[is_suspect] = TUNING.spam_gain / 2
     scores = margins + regression.held_out(gains)
     threshold = _threshold(scores[is_good], scores[is_spam])
     # A label must hold wherever the threshold lies, and so must those of its near-copies.
