@@ -1,6 +1,7 @@
 """A running `ubefilter rspamd`, and its clients: a bare one, and the real rspamc."""
 
 import json
+import os
 import re
 import subprocess
 
@@ -46,5 +47,7 @@ class Rspamd(Daemon):
 
     def rspamc(self, *options, stdin=b""):
         command = [program("rspamc", "usr/bin/rspamc"), "-h", f"127.0.0.1:{self.port}", *options]
-        done = subprocess.run(command, input=stdin, capture_output=True)
+        # The package is only unpacked, so its own libraries are not where the program looks.
+        env = os.environ | {"LD_LIBRARY_PATH": str(program("rspamc", "usr/lib/rspamd"))}
+        done = subprocess.run(command, input=stdin, capture_output=True, env=env)
         return done.returncode, (done.stdout + done.stderr).decode()
