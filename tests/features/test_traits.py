@@ -106,6 +106,12 @@ def test_the_sites_own_other_names_are_no_look_alikes(author):
     assert "domain-like-recipient" not in traits(author)
 
 
+@pytest.mark.parametrize("label", ["xn--é", "xn--harlowbright-é", "xn--99999zzzz", "xn--"])
+def test_a_domain_that_is_not_valid_punycode_is_judged_like_any_other(label):
+    assert "from-unknown" in traits(f"a@{label}.com")
+    assert "from-unknown" in traits(f"a@{label}x.com", to=f"b@{label}.com")
+
+
 def test_an_unproven_famous_domain_earns_nothing():
     found = traits("PayPal <service@paypal.com>", unproven=True)
     assert sentence("brand-in-name", found).endswith(

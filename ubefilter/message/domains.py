@@ -20,7 +20,7 @@ def registered_domain(host: str, *, private: bool = True) -> str:
     labels = host.lower().removesuffix(".").rsplit(".", MAX_SUFFIX_LABELS)
     if len(labels) <= 2 or labels[-1].isdigit():
         return ".".join(labels)
-    names = list(map(_in_unicode, labels)) if "xn--" in host.lower() else labels
+    names = list(map(in_unicode, labels)) if "xn--" in host.lower() else labels
     rules = _rules(names[-1][:63], private)
     for at in range(len(labels) - 1):
         suffix = ".".join(names[at:])
@@ -47,7 +47,8 @@ def _list(private: bool) -> bytes:
     return data if private else data.partition(b"===BEGIN PRIVATE")[0]
 
 
-def _in_unicode(label: str) -> str:
+def in_unicode(label: str) -> str:
+    """One that is not valid Punycode stays as it is."""
     if label.startswith("xn--") and len(label) < 64:
         with suppress(UnicodeError):
             return label[4:].encode().decode("punycode")

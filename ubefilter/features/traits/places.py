@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ubefilter.features.text import unmask
 from ubefilter.features.traits.known_domains import Mark, marks
-from ubefilter.message.domains import registered_domain
+from ubefilter.message.domains import in_unicode, registered_domain
 
 MAX_HOST_CHARS = 253
 MIN_EDITED_CHARS = 7
@@ -114,9 +114,8 @@ def belongs_to(home: Place, brand: str) -> bool:
 
 def outline(label: str) -> str:
     """The same for labels that a reader would take for each other, such as acme and acrne."""
-    if label.startswith("xn--"):
-        label = label[4:].encode().decode("punycode", errors="ignore")
-    return unmask(label).translate(_ALIKE_LETTERS).replace("rn", "m").replace("vv", "w")
+    letters = unmask(in_unicode(label)).translate(_ALIKE_LETTERS)
+    return letters.replace("rn", "m").replace("vv", "w")
 
 
 def near_outlines(label: str) -> set[str]:
