@@ -86,6 +86,8 @@ def test_a_brand_at_its_own_domain_is_not_accused(author):
     ("author", "trait"),
     [
         ("a@paypa1.com", "brand-in-domain"),
+        ("a@p\u0430ypal.com", "brand-in-domain"),
+        ("a@" + "p\u0430ypal.com".encode("idna").decode(), "brand-in-domain"),
         ("a@secure-paypal.qzwv.com", "brand-in-domain"),
         ("a@harlowbrigth.com", "domain-like-recipient"),
         ("a@harl0w-bright.com", "domain-like-recipient"),
@@ -144,6 +146,11 @@ def test_files_count_by_name_by_content_and_by_what_they_say():
     assert with_file(saved(qr_image("https://qzwv.top/a")), "a.png").profile.traits["qr-code"]
     document = with_file(pdf("Dear customer, call us", link="https://qzwv.top/a"), "a.pdf")
     assert {"says-greeting", "pdf-link", "text-only-in-pdf"} <= document.profile.traits.keys()
+
+
+@pytest.mark.parametrize("name", ["invoice.exe.", "invoice.EXE . ", "invoice.exe "])
+def test_a_program_counts_by_the_name_that_windows_gives_it(name):
+    assert with_file(b"MZ", name).profile.traits["attached-program"] == "exe"
 
 
 def test_alt_text_counts_beside_any_other_text():

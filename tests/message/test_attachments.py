@@ -68,6 +68,7 @@ def test_a_pdf_gives_its_text_its_links_and_its_codes_but_no_page():
         lambda: saved(clear(CODE)),
         lambda: saved(clear(CODE), "GIF"),
         lambda: saved(ImageOps.invert(CODE)),
+        lambda: saved(CODE.convert("I").point(lambda grey: 200 * grey + 9000).convert("I;16")),
         lambda: saved(CODE.rotate(30, expand=True, fillcolor="white")),
         lambda: saved(qr_image(LINK, 1)),
         lambda: saved(on_page(qr_image(LINK, 8), (2480, 3508)).convert("RGB"), "PDF"),

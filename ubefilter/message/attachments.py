@@ -73,7 +73,7 @@ class Attachment(Struct, frozen=True):
         if len(head) < SIGNATURE_BYTES * 0.7:  # Base64 may be padded with what decodes to nothing.
             head = self.content(LONGEST_SIGNATURE_BYTES)
         # Viewers look this far for the start of a PDF, whatever comes before it.
-        is_called_pdf = self.media_type == PDF or self.file_name.lower().endswith(".pdf")
+        is_called_pdf = self.media_type == PDF or name_ending(self.file_name) == "pdf"
         if is_called_pdf and b"%PDF-" in head[:1030]:
             return PDF
         return next((name for name, start in _SIGNATURES.items() if start.match(head)), None)
@@ -98,6 +98,12 @@ class Attached(Struct, frozen=True):
 
 
 NOTHING = Attached()
+
+
+def name_ending(name: str) -> str:
+    """Such as `exe`. Windows drops dots and spaces from the end of a name."""
+    _, dot, ending = name.rstrip(". ").lower().rpartition(".")
+    return ending if dot else ""
 
 
 def from_data_uri(uri: str) -> Attachment:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ubefilter.budget import Budget
 from ubefilter.config.limits import Limits
-from ubefilter.message.attachments import Attachment
+from ubefilter.message.attachments import Attachment, name_ending
 from ubefilter.message.charsets import decode
 from ubefilter.message.formats import is_signed, signed_content
 from ubefilter.message.headers import (
@@ -275,12 +275,9 @@ class TreeReader:
 
 
 def _opened_as(media_type: str, name: str) -> str:
-    # Windows drops dots and spaces from the end of a name.
-    name = name.rstrip(". ").lower()
-    if name == "winmail.dat":
+    if name.rstrip(". ").lower() == "winmail.dat":
         return TNEF
-    ending = name.rpartition(".")[2] if "." in name else ""
-    return _TYPE_BY_ENDING.get(ending) or _SYNONYMS.get(media_type, media_type)
+    return _TYPE_BY_ENDING.get(name_ending(name)) or _SYNONYMS.get(media_type, media_type)
 
 
 def _is_body(span: Span) -> bool:

@@ -59,6 +59,8 @@ def read_image(media_type: str, data: bytes) -> Iterator[Finding]:
         raise ValueError(f"it has over {MAX_PIXELS:,} pixels")
     if pixels > SCANNED_PIXELS:
         image = image.resize((image.width // 2, image.height // 2), Image.Resampling.NEAREST)
+    if image.mode == "I;16":  # Conversion would clip these greys, and not scale them.
+        image = image.point(lambda grey: grey / 256)
     if not image.has_transparency_data:
         yield from scan(image.convert("L"))
         return

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from ubefilter.features.traits.catalogue import Found
 from ubefilter.features.traits.places import MAX_HOST_CHARS, REPUTABLE, Kind, Place, place
+from ubefilter.message.attachments import name_ending
 from ubefilter.message.mime import Message
 
 MAX_LINKS = 100
@@ -107,8 +108,7 @@ def _anchor_traits(
 def attachment_traits(found: Found, message: Message, text: str) -> None:
     """`text` is that of the body and of PDFs."""
     for each in message.attachments[:MAX_ATTACHMENTS]:
-        ending = each.file_name.rpartition(".")[2].lower().strip()
-        if ending in _ENDINGS and "." in each.file_name:
+        if (ending := name_ending(each.file_name).strip()) in _ENDINGS:
             found[_ENDINGS[ending]] = ending
         elif claimed := _SIGNED_TYPES.get(ending):
             real = each.real_type

@@ -192,8 +192,10 @@ def _address_traits(found: Found, sender: Party, home: Place) -> None:
     if _RANDOM.search(sender.host):
         found["domain-random"] = ""
     # A brand has its bare name under more suffixes than any list knows.
-    parts = [] if home.label in BRANDS else WORD.findall(sender.host.rpartition(".")[0])
-    if brands := brands_in(parts) or _LOOKS_LIKE.keys() & map(outline, parts):
+    if home.label in BRANDS:
+        return
+    parts = WORD.findall(sender.host.rpartition(".")[0])
+    if brands := brands_in(parts) or _LOOKS_LIKE.keys() & map(outline, [*parts, home.label]):
         found["brand-in-domain"] = _LOOKS_LIKE.get(min(brands), min(brands))
 
 
