@@ -173,7 +173,7 @@ def test_a_message_shows_its_traits_in_sentences_that_quote_none_of_its_text(con
     row = make_row(new_id(time.time()), verdict, envelope, facts_of(evidence, verdict))
     add_rows(console.database, [row])
     shown = text(console.visitor("user").get(f"/history/{row.id}"))
-    assert "It threatens a loss." in shown
+    assert "It has wording typical of threats." in shown
     assert "Its wording" in shown
     assert len(dict(row.words)) == len(row.words)
     assert "suspended" not in repr(row)

@@ -140,7 +140,8 @@ def _content_lines(explanation: Explanation, classifier: str) -> Iterator[str]:
     if explanation.traits:
         yield "what stands out:"
         for each in explanation.traits:
-            yield f"{each.weight:+7.2f}  {printable(each.text)}"
+            mark = f"{each.weight:+7.2f}" if each.weight else "ignored"
+            yield f"{mark}  {printable(each.text)}"
     if explanation.passage:
         yield f"the passage that counted most: {printable(explanation.passage)}"
     yield f"{classifier}, {_HEADINGS[explanation.kind]}:"
@@ -150,5 +151,6 @@ def _content_lines(explanation: Explanation, classifier: str) -> Iterator[str]:
         )
         yield f"{mark:>7}  {each.place}: {printable(each.text[:80])}"
     if not explanation.evidence:
-        yield "  nothing in particular; this is the classifier's default"
+        cause = "only what stands out counted" if explanation.traits else "this is the default"
+        yield f"  nothing in particular; {cause}"
     yield f"for the user: {printable(explanation.sentence)}"

@@ -106,6 +106,9 @@ class Explanation:
         parts = self.parts | {name: points for name, points in more.items() if points}
         sign = 1 if is_spam else -1
         telling = [each.text for each in self.traits if sign * (each.weight or 0) >= TELLING_POINTS]
+        # Two phrases of one topic would make the same sentence twice.
+        told = {text.partition(': "')[0]: text for text in reversed(telling)}.values()
+        telling = [text for text in telling if text in told]
         sentence = " ".join([self._sentence(parts, is_spam), *telling[:MAX_TOLD_TRAITS]])
         return replace(self, parts=parts, baseline=score - sum(parts.values()), sentence=sentence)
 

@@ -62,11 +62,12 @@ def link_traits(
     if kinds <= _HARMLESS:
         found["links-well-known"] = ""
     elif home.kind is not Kind.PLACEHOLDER and not goes_home:
-        found["links-elsewhere"] = ""
+        whose = "its sender's site" if home.domain else "a site proven to be its sender's"
+        found["links-elsewhere"] = whose
     if goes_home:
         found["links-home" if home.kind in REPUTABLE else "links-obscure-home"] = ""
     elif kinds.isdisjoint(_HARMLESS):
-        found["links-obscure"] = min(domains)
+        found["links-obscure"] = ""
     if len(domains) <= 3:
         for each in sorted(places):
             if each.kind in _RISKY and not (goes_home and each.domain == home.domain):
@@ -113,7 +114,7 @@ def attachment_traits(found: Found, message: Message, text: str) -> None:
         elif claimed := _SIGNED_TYPES.get(ending):
             real = each.real_type
             if real and not real.startswith(claimed):
-                found["attached-in-disguise"] = f".{ending}, but is {real}"
+                found["attached-in-disguise"] = f".{ending}, but is of another type, {real}"
     attached = message.attached
     for trait, links in (("qr-code", attached.qr_links), ("pdf-link", attached.links)):
         for each_place in map(place, hosts(links[:MAX_LINKS])):

@@ -149,25 +149,26 @@ def _name_traits(
 ) -> None:
     if not (name := sender.name[:MAX_NAME_CHARS]):
         return
-    has_role = not ROLES.isdisjoint(words)
+    role = max((word for word in words if word in ROLES), key=len, default="")
     is_in_mailbox = any(word[:4] in sender.mailbox for word in words if len(word) > 2)
     is_obscure = home.kind not in REPUTABLE and home.kind is not Kind.FREE_MAIL
     if is_named:
         found["name-in-obscure-domain" if is_obscure else "name-in-domain"] = ""
     elif words:
         if home.kind is not Kind.FREE_MAIL:
-            found["name-not-in-obscure-domain" if is_obscure else "name-not-in-domain"] = ""
+            where = "its domain" if home.domain else "a domain proven to be its own"
+            found["name-not-in-obscure-domain" if is_obscure else "name-not-in-domain"] = where
         elif not is_in_mailbox:
             found["name-not-in-mailbox"] = ""
-        if has_role and home.kind not in REPUTABLE:
-            found["name-of-role"] = ""
+        if role and home.kind not in REPUTABLE:
+            found["name-of-role"] = role
         is_mailbox = len(words) > 1 and "".join(words) == "".join(WORD.findall(sender.mailbox))
         if is_obscure and is_mailbox:
             found["mailbox-is-name"] = ""
         other = _DOMAIN_IN_NAME.search(name.lower())
         if other and other[0] != sender.home.domain:
             found["domain-in-name"] = other[0]
-    if is_in_mailbox and not has_role and 1 < len(words) < 4:
+    if is_in_mailbox and not role and 1 < len(words) < 4:
         found["name-in-mailbox"] = ""
     if words and words[0] in _TITLES:
         found["name-with-title"] = ""
