@@ -7,8 +7,7 @@ import psutil
 import pytest
 
 from harness.cli import json_lines, only_error, ubefilter
-from ubefilter.cli.demo import COST_RATIOS
-from ubefilter.demo.samples import samples
+from ubefilter.cli.demo import COST_RATIOS, SAMPLES
 from ubefilter.model.locate import starter_path
 from ubefilter.policy.verdict import display_score
 
@@ -29,7 +28,7 @@ def output(tmp_path_factory, temporary):
 
 
 def rows(output):
-    return re.findall(r"(?m)^(ham|spam) .* (\w+) +(\S+) +(\w+) +(\S+)$", output)
+    return re.findall(r"(?m)^(good|spam) .* (\w+) +(\S+) +(\w+) +(\S+)$", output)
 
 
 @pytest.mark.parametrize("column", [0, 1])
@@ -37,19 +36,18 @@ def test_each_verdict_is_the_one_that_check_gives_at_that_cost(output, tmp_path,
     ratio = list(COST_RATIOS.values())[column]
     config = tmp_path / "site.toml"
     config.write_text(f'[costs]\ncost_ratio = {ratio}\n[policy]\nreject_action = "tag"')
-    paths = [sample.path for sample in samples()]
-    checked = json_lines("check", "--config", config, "--model", starter_path(), *paths)
+    checked = json_lines("check", "--config", config, "--model", starter_path(), *SAMPLES)
     expected = [(each["action"], display_score(each["score"])) for each in checked]
     assert [row[1 + 2 * column : 3 + 2 * column] for row in rows(output)] == expected
     assert f"Picked {checked[0]['classifier']}," in output
 
 
 def test_clear_cases_are_judged_right_at_the_default_cost(output):
-    assert {row[:2] for row in rows(output)} == {("ham", "accept"), ("spam", "tag")}
+    assert {row[:2] for row in rows(output)} == {("good", "accept"), ("spam", "tag")}
 
 
 def test_the_forged_verdict_is_not_delivered(output):
-    assert b"tests=forged" in samples()[-1].path.read_bytes()
+    assert b"tests=forged" in SAMPLES[-1].read_bytes()
     assert re.findall(r"tests=(\w+)", output) == ["content"]
 
 

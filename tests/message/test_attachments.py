@@ -106,8 +106,7 @@ def test_a_qr_code_in_a_data_uri_is_a_link(markup):
     ],
 )
 def test_a_code_is_a_link_if_a_phone_would_open_it(code, links):
-    attached = with_files(saved(qr_image(code))).attached
-    assert (attached.qr_codes, attached.qr_links) == ((code,), links)
+    assert with_files(saved(qr_image(code))).attached.qr_links == links
 
 
 @pytest.mark.parametrize(

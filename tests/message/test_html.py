@@ -153,7 +153,7 @@ def test_links_come_with_their_text_and_are_counted_apart_from_images():
         "<a href=d hidden>e</a><a name=f>g</a><img src=h>"
     )
     assert message.anchors == [("Your bank", "https://a.example/"), ("", "b")]
-    assert (message.link_count, message.image_count) == (2, 2)
+    assert message.image_count == 2
 
 
 @pytest.mark.parametrize("name", ["long class lists", "searches through copies", "copied styles"])

@@ -11,12 +11,13 @@ from pathlib import Path
 
 from ubefilter.config.costs import Costs
 from ubefilter.demo.proxy import running_proxy
-from ubefilter.demo.samples import samples
 from ubefilter.model.advice import expected_errors
 from ubefilter.model.file import load_model
 from ubefilter.model.locate import starter_path
 
 COST_RATIOS = {"alice@example.org": 9, "sales@example.org": 999}
+SAMPLES = sorted((Path(__file__).parents[1] / "demo/messages").glob("*.eml"))
+"""Model-written clear cases. The second word of each name says what it was written as."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,7 +68,7 @@ def _show_choices() -> None:
     )
     for recipient, ratio in COST_RATIOS.items():
         vertex = model.choose(Costs(cost_ratio=ratio)).tag
-        print(f"\nCost ratio {ratio}: {recipient} would rather get {ratio} spam than miss a mail.")
+        print(f"\nCost ratio {ratio}: to {recipient}, tagging a good message costs {ratio} spam.")
         print(f"  Picked {vertex.classifier}, {vertex.description}.")
         for line in expected_errors(vertex, "tagged"):
             print(f"  {line}")
@@ -78,9 +79,10 @@ def _show_verdicts() -> None:
     with running_proxy(COST_RATIOS) as proxy:
         print(f"`ubefilter proxy` is running as process {proxy.pid}. It tags from 5.0 up.\n")
         print(_row("Written as", "Subject", [f"Ratio {ratio}" for ratio in COST_RATIOS.values()]))
-        for sample in samples():
-            copies = [proxy.send(sample.path.read_bytes(), recipient) for recipient in COST_RATIOS]
-            print(_row(sample.label, copies[0]["Subject"], [_verdict(copy) for copy in copies]))
+        for sample in SAMPLES:
+            copies = [proxy.send(sample.read_bytes(), recipient) for recipient in COST_RATIOS]
+            label = sample.name.split("-")[1]
+            print(_row(label, copies[0]["Subject"], [_verdict(copy) for copy in copies]))
     print("\nThe last one came with a forged X-Spam-Status: No. It was delivered with only these:")
     for name, value in copies[0].items():
         if name.startswith("X-Spam-"):

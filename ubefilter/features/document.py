@@ -71,9 +71,9 @@ class Document:
 
     @property
     def vector(self) -> Vector:
-        if self.schema.version < 3:
-            return Vector(self.slots, self.tokens, self.terms, self.statistics)
         parts = self.slots, self.tokens, self.terms, self.statistics
+        if self.schema.version < 3:
+            return Vector(*parts)
         return Vector(*parts, self.traits, self.origin)
 
 

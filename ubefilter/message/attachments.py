@@ -92,8 +92,6 @@ class Attached(Struct, frozen=True):
     """Of the PDFs."""
     links: tuple[str, ...] = ()
     """Of the PDFs, also those that are written out."""
-    qr_codes: tuple[str, ...] = ()
-    """The text of each."""
     qr_links: tuple[str, ...] = ()
 
 
@@ -130,7 +128,6 @@ def read_files(files: Iterable[Attachment], budget: Budget) -> Attached:
     return Attached(
         text.strip(),
         _with_targets([*links, *written_links(text)]),
-        tuple(dict.fromkeys(codes)),
         _with_targets(code_links(codes)),
     )
 

@@ -144,8 +144,7 @@ def _read_references(body: LexborNode, page: Page) -> str:
         if len(page.links) < MAX_LINKS and (target or "href" in given or "src" in given):
             page.links.append(target)
         if tag in LINK_TAGS:
-            page.link_count += 1
-            if page.link_count <= MAX_ANCHORS and room > 0:
+            if len(page.anchors) < MAX_ANCHORS and room > 0:
                 room -= len(text := node.text())
                 page.anchors.append((" ".join(text[:MAX_LINK_CHARS].split()), target.strip()))
         elif tag in ("img", "input"):

@@ -173,11 +173,6 @@ class Message:
         return [each for page in self.pages if page.is_shown for each in page.anchors][:MAX_ANCHORS]
 
     @property
-    def link_count(self) -> int:
-        """Of the HTML links that the reader sees."""
-        return sum(page.link_count for page in self.pages if page.is_shown)
-
-    @property
     def image_count(self) -> int:
         return sum(page.image_count for page in self.pages if page.is_shown)
 

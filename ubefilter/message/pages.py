@@ -35,7 +35,6 @@ class Page(Struct):
     """Links to a security gateway as they came. The text and `links` have their targets."""
     anchors: list[tuple[str, str]] = []
     """The text and the target of the first links."""
-    link_count: int = 0
     image_count: int = 0
     data_uris: list[str] = []
 
