@@ -73,7 +73,7 @@ def test_its_program_finds_the_starter_and_dovecots_files(built, tmp_path):
     (site,) = built.glob("root/usr/lib/ubefilter/lib/*/site-packages")
     program = (sys.executable, "-S", built / "root/usr/bin/ubefilter")
     path = f"{site}:{built / 'lent'}"
-    message = CHECKOUT / "ubefilter/demo/messages/1-ham-meeting.eml"
+    message = CHECKOUT / "ubefilter/demo/messages/1-good-meeting.eml"
     assert run(*program, "check", message, PYTHONPATH=path).startswith("accept")
     run(*program, "dovecot", "--for", "2.4", "--out", tmp_path, PYTHONPATH=path)
     assert "sieve_script" in Path(tmp_path, "ubefilter.conf").read_text()

@@ -68,7 +68,7 @@ def _show_choices() -> None:
     )
     for recipient, ratio in COST_RATIOS.items():
         vertex = model.choose(Costs(cost_ratio=ratio)).tag
-        print(f"\nCost ratio {ratio}: to {recipient}, tagging a good message costs {ratio} spam.")
+        print(f"\nCost ratio {ratio}: {recipient} would rather get {ratio} spam than miss a mail.")
         print(f"  Picked {vertex.classifier}, {vertex.description}.")
         for line in expected_errors(vertex, "tagged"):
             print(f"  {line}")
