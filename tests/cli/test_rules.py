@@ -1,5 +1,7 @@
 """`ubefilter rules test`: what the rules would do to labelled mail."""
 
+import re
+
 import pytest
 
 from harness.cli import json_lines, only_error, ubefilter
@@ -57,6 +59,13 @@ def test_it_counts_each_rules_hits_and_what_the_stated_rates_become(config):
     assert after["fp_rate_upper"] > after["fp_rate"]
     assert after["tp_rate"] == pytest.approx(0.75, abs=0.03)
     assert found["reject"]["with_rules"]["false_positives"] == 0
+
+
+def test_its_worst_case_is_the_end_of_the_range_that_check_states(config):
+    shown = ubefilter("rules", "test", "--config", config).stdout
+    told = ubefilter("check", "--config", config, "--explain", config.parent / "spam").stdout
+    worst = re.findall(r"of 10,000 \(at worst ([\d,]+)\)", shown)[:2]
+    assert worst == re.findall(r" to ([\d,]+)\) (?:good|spam)", told)[:2] != []
 
 
 def test_its_counts_are_the_verdicts_of_check(config):

@@ -12,7 +12,7 @@ from ubefilter.config.rules import Rule
 from ubefilter.config.site import Config
 from ubefilter.errors import UbefilterError
 from ubefilter.mailboxes.tally import printable
-from ubefilter.model.advice import per_10000
+from ubefilter.model.advice import at_worst, per_10000
 from ubefilter.model.file import load_model
 from ubefilter.model.locate import model_path
 from ubefilter.policy.rule_trial import Effect, Errors, Matches, RuleTrial, try_rules
@@ -155,6 +155,6 @@ def _rate(title: str, errors: Errors, stated: float, upper: float) -> Iterator[s
     if errors.messages:
         yield f"{title}: {errors.before:,} here without the rules, and {errors.after:,} with them."
         yield (
-            f"  The stated {per_10000(stated)} of 10,000 (at worst {per_10000(upper)}) "
-            f"becomes {per_10000(errors.rate(stated))} (at worst {per_10000(errors.upper(upper))})."
+            f"  The stated {per_10000(stated)} of 10,000 (at worst {at_worst(upper)}) "
+            f"becomes {per_10000(errors.rate(stated))} (at worst {at_worst(errors.upper(upper))})."
         )

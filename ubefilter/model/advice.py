@@ -48,10 +48,13 @@ def per_10000(rate: float) -> str:
     return f"{rate * 10_000:,.0f}"
 
 
+def at_worst(upper: float) -> str:
+    """Of 10,000. It is rounded up, so that a small risk never reads as none."""
+    return f"{math.ceil(upper * 10_000 - 1e-6):,}"
+
+
 def span(lower: float, upper: float) -> str:
-    """Of 10,000. It is rounded outwards, so that a small risk never reads as none."""
-    low, high = math.floor(lower * 10_000 + 1e-6), math.ceil(upper * 10_000 - 1e-6)
-    return f"{low:,} to {high:,}"
+    return f"{math.floor(lower * 10_000 + 1e-6):,} to {at_worst(upper)}"
 
 
 def tagged_span(rates: Estimate) -> str:
