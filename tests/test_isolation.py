@@ -5,11 +5,17 @@ import time
 from functools import partial
 
 import psutil
+import pytest
 
 from harness.private_server import wait_until
-from ubefilter.isolation import KEPT_GROWTH_BYTES, KEPT_SECONDS, MEMORY_BYTES, isolated
+from ubefilter.isolation import KEPT_GROWTH_BYTES, KEPT_SECONDS, MEMORY_BYTES, _disown, isolated
 
 _held = []
+
+
+@pytest.fixture(autouse=True)
+def _no_process_is_left_from_other_tests():
+    _disown()
 
 
 def pid(keep=0, take=0):

@@ -173,6 +173,8 @@ def _run(work: Callable[[], Iterator[Any]], seconds: float, writer: BinaryIO) ->
             resource.setrlimit(resource.RLIMIT_AS, (_size() + MEMORY_BYTES, limits[1]))
         for result in work():
             _send(writer, _RESULT, result)
+    except MemoryError:
+        return "it takes too much memory"
     except Exception as error:
         return str(error) or type(error).__name__
     finally:

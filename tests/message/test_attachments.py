@@ -74,6 +74,13 @@ def test_a_pdf_gives_its_text_its_links_and_its_codes_but_no_page():
         lambda: saved(on_page(qr_image(LINK, 8), (2480, 3508)).convert("RGB"), "PDF"),
         lambda: saved(on_page(CODE, (1920, 1080)).convert("RGBA")),
         lambda: saved(on_page(qr_image(LINK, 8), (2480, 3508)).convert("1")),
+        # The sizes that the manual promises.
+        lambda: saved(on_page(qr_image(LINK, 8), (4000, 4000))),
+        lambda: saved(on_page(qr_image(LINK, 8), (3000, 2000)).convert("RGBA")),
+        lambda: saved(on_page(CODE, (2000, 1000)).convert("RGB"), "WEBP"),
+        lambda: saved(
+            on_page(qr_image(LINK, 8), (4000, 2000)).convert("RGB"), "JPEG", progressive=True
+        ),
         lambda: saved(on_page(qr_image(LINK, 12), (4000, 3000)).convert("RGB"), "JPEG"),
     ],
 )
@@ -117,6 +124,7 @@ def test_a_code_is_a_link_if_a_phone_would_open_it(code, links):
         (lambda: pdf(drawing=b"0 0 m 1 1 l S " * 4_000_000), "application/pdf: it takes too much"),
         (lambda: pdf() + bytes(11_000_000), "larger than 10 MiB"),
         (lambda: pdf(pages=21), "only its first 20 pages"),
+        (lambda: saved(Image.new("RGB", (4000, 4000))), "image/png: it takes too much memory"),
         (lambda: saved(CODE)[:100], "image/png: "),
         (lambda: saved(Image.new("1", (5000, 5000))), "image/png: it has over 16,000,000 pixels"),
     ],
