@@ -36,6 +36,42 @@ def test_other_mailboxes_belong_to_a_user_only_if_the_path_tells(path, pattern, 
     assert owner_of(path, Path(pattern)) == owner
 
 
+@pytest.mark.parametrize(
+    ("root", "pattern", "owner"),
+    [
+        ("example.org/a/alice/Maildir", "*/*/*/Maildir", "alice@example.org"),
+        ("example.org/3f/alice", "example.org", "alice@example.org"),
+        ("example.org/a/l/i/alice-2024.01.02.10.11.12/Maildir", ".", "alice@example.org"),
+        ("example.org/homes/alice/Maildir", "*/homes/*/Maildir", "alice@example.org"),
+        ("example.org/alice/home/Maildir", "*/*/home/Maildir", "alice@example.org"),
+        ("example.org/al/home/Maildir", "*/*/home/Maildir", "al@example.org"),
+        ("example.org/alice.may/data", "*/*/data", "alice.may@example.org"),
+        ("example.org/alice.may/mail", "*/*/*", "alice.may@example.org"),
+        ("example.org/alice/Maildir/.INBOX", "*/*/Maildir", "alice@example.org"),
+        ("example.org/mail/Maildir", "*/*/Maildir", "mail@example.org"),
+        ("example.org/spam", "*/*", "spam@example.org"),
+        ("example.org/postmaster/Maildir", "*/postmaster/Maildir", "postmaster@example.org"),
+        ("пример.рф/alice/Maildir", "*/*/Maildir", "alice@xn--e1afmkfd.xn--p1ai"),
+        ("home/alice.may/mail", "home/*/mail", "alice.may"),
+        ("home/alice.may/Maildir", "home/*/*", "alice.may"),
+    ],
+)
+def test_each_layout_of_a_host_tells_the_user_and_the_domain(tmp_path, root, pattern, owner):
+    assert owner_of(str(maildir(tmp_path / root, [])), tmp_path / pattern) == owner
+
+
+def test_a_mailbox_inside_its_customers_maildir_is_its_own_users(tmp_path):
+    inner = maildir(maildir(tmp_path / "customer/mail", []) / "example.org/alice", [])
+    assert owner_of(str(inner), tmp_path / "*/mail/*/*") == "alice@example.org"
+
+
+@pytest.mark.parametrize("inbox", ["mailboxes/INBOX", "Maildir/cur", "mail/inbox"])
+def test_no_folder_that_a_user_makes_is_another_users(tmp_path, inbox):
+    (inbox := tmp_path / "example.org/alice" / inbox).mkdir(parents=True)
+    folder = inbox.parent / "example.net/bob/mail/Work"
+    assert owner_of(str(folder), tmp_path / "*/*") == "alice@example.org"
+
+
 def test_folders_beside_the_inbox_belong_to_its_user(tmp_path):
     maildir(tmp_path / "alice/INBOX", [])
     assert owner_of(str(maildir(tmp_path / "alice/Work", [])), tmp_path) == "alice"
