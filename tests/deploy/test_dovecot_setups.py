@@ -56,6 +56,24 @@ SETUPS = {
         "INBOX/Müll",
     ),
     "2.4, a group of defaults": (Dovecot24, "@mailbox_defaults = english", "Junk"),
+    "2.4, the group's Junk renamed": (
+        Dovecot24,
+        "@mailbox_defaults = english; mailbox Junk { name = Spam; auto = create }",
+        "Spam",
+    ),
+    "2.4, the same inside a namespace": (
+        Dovecot24,
+        "namespace inbox { inbox = yes; @mailbox_defaults = english;"
+        " mailbox Junk { name = Spam } }",
+        "Spam",
+    ),
+    "2.4, the mark and the name in two blocks": (
+        Dovecot24,
+        f"mailbox bad {{ {MARKED} }};"
+        " namespace own { inbox = yes; mailbox bad { name = Dross } }",
+        "Dross",
+    ),
+    "2.4, Junk renamed, with no mark": (Dovecot24, "mailbox Junk { name = Spam }", "Spam"),
 }
 
 

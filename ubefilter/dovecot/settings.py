@@ -31,6 +31,16 @@ class Block:
         for child in self.children:
             yield from child.walk()
 
+    def over(self, defaults: "Block") -> "Block":
+        """With the settings of `defaults` where it has none."""
+        if defaults is self:
+            return self
+        both = Block(self.kind, self.label)
+        own = {*self.values, *(each.kind for each in self.children)}
+        both.values = {k: v for k, v in defaults.values.items() if k not in own} | self.values
+        both.children = self.children + [x for x in defaults.children if x.kind not in own]
+        return both
+
     def words(self, key: str) -> list[str]:
         """A list. Where 2.4 gives it as changes in a block, they come as +WORD and -WORD."""
         changes = [
@@ -84,10 +94,20 @@ class Settings:
         """Those that the settings name in users' own namespaces, the main namespace first."""
         own: list[Block | None] = [*self._own_namespaces()]
         for namespace in own or [None]:
-            blocks = namespace.blocks("mailbox") if namespace else []
-            # In 2.4, a block outside any namespace counts in each.
-            for block in (*blocks, *self.top.blocks("mailbox")):
+            for block in self._mailboxes(namespace):
                 yield Folder(block.get("name", block.label), namespace, block)
+
+    def _mailboxes(self, namespace: Block | None) -> list[Block]:
+        """Blocks with one label are one folder.
+
+        In 2.4, those outside any namespace count in each, and a group of defaults shows as a
+        namespace within its own.
+        """
+        places = [x for x in namespace.walk() if x.label == namespace.label] if namespace else []
+        merged: dict[str, Block] = {}
+        for block in (x for each in (*places, self.top) for x in each.blocks("mailbox")):
+            merged[block.label] = merged.get(block.label, block).over(block)
+        return list(merged.values())
 
     def junk_folder(self, in_use: str = "") -> Folder:
         """Where spam is filed: the marked folder, else the one `in_use` for it, else Junk."""
@@ -96,8 +116,12 @@ class Settings:
             return min(main, key=lambda each: (not _always_exists(each), each.name != "Junk"))
         namespace = next(iter(self._own_namespaces()), None)
         name = in_use.removeprefix(namespace.get("prefix") if namespace else "") or "Junk"
-        named = (each for each in self.folders() if each.namespace is namespace)
-        return next((each for each in named if each.name == name), Folder(name, namespace))
+        own = [each for each in self.folders() if each.namespace is namespace]
+        # A block of ours with the same label would rename the site's folder.
+        found = [x for x in own if x.name == name] or [
+            x for x in own if x.block and x.block.label == name
+        ]
+        return found[0] if found else Folder(name, namespace)
 
     def mail_accounts(self) -> list[str]:
         """The names or numbers of the accounts that the settings give mail to."""
