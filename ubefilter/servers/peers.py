@@ -1,7 +1,9 @@
-"""Whether a peer on this machine may name a login, which is enough to get that login stopped."""
+"""What a peer on this machine may say in others' names, by the account that it runs under."""
 
 import os
 import pwd
+import socket
+import struct
 from asyncio import BaseTransport
 from collections.abc import Iterator
 from contextlib import suppress
@@ -29,7 +31,7 @@ def vouched_for(envelope: Envelope, transport: BaseTransport) -> Envelope:
         return envelope
     if peer is None:  # It has hung up already.
         return replace(envelope, login=None)
-    if peer[0] != own[0] and not ip_address(peer[0].removeprefix("::ffff:")).is_loopback:
+    if not _is_local(peer[0], own[0]):
         return envelope
     try:
         owners = set(_owners(peer[1], own[1]))
@@ -42,6 +44,23 @@ def vouched_for(envelope: Envelope, transport: BaseTransport) -> Envelope:
         " named it. Run the mail server under a system account, or listen on a Unix socket."
     )
     return replace(envelope, login=None)
+
+
+def is_admin(transport: BaseTransport) -> bool:
+    """Whether the peer is known to be root or the service's own account."""
+    peer, own = map(transport.get_extra_info, ("peername", "sockname"))
+    owners: set[int] = set()
+    with suppress(OSError):
+        if not isinstance(own, tuple):
+            ask = transport.get_extra_info("socket").getsockopt
+            owners = {struct.unpack("iII", ask(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[1]}
+        elif peer and _is_local(peer[0], own[0]):
+            owners = set(_owners(peer[1], own[1]))
+    return bool(owners) and owners <= {0, os.geteuid()}
+
+
+def _is_local(peer: str, own: str) -> bool:
+    return peer == own or ip_address(peer.removeprefix("::ffff:")).is_loopback
 
 
 def _owners(port: int, to_port: int) -> Iterator[int]:

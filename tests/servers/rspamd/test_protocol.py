@@ -1,5 +1,6 @@
 """Requests as each client makes them, and bad ones."""
 
+import asyncio
 import http.client
 import json
 import os
@@ -13,6 +14,7 @@ from harness.mail import ham, spam
 from harness.private_server import wait_until
 from harness.rspamd import Rspamd, request
 from harness.spamd import exchange
+from ubefilter.servers.peers import is_admin
 
 CHUNKED = "Transfer-Encoding: chunked"
 
@@ -155,3 +157,35 @@ def test_a_local_user_cannot_get_a_login_stopped_but_a_mail_server_can(rspamd, u
         client.connect(("127.0.0.1", rspamd.port))
         client.sendall(request(spam(1), *fields))
         assert f'"action":"{action}"'.encode() in client.makefile("rb").read()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can connect as another user")
+@pytest.mark.parametrize(
+    ("uid", "fields", "header", "status"),
+    [
+        (123, [], b"", 403),
+        (1234, [], b"Delivered-To: bob@example.org\n", 403),
+        (123, ["Deliver-To: anna@example.org"], b"", 200),
+        (0, [], b"", 200),
+    ],
+)
+def test_only_the_admin_may_teach_without_naming_the_user(
+    small_model, tmp_path, uid, fields, header, status
+):
+    (tmp_path / "password").write_text("sesame")
+    config = f'rspamd.password_file = "{tmp_path}/password"'
+    with Rspamd(small_model, config=config) as daemon, socket.socket() as client:
+        os.fchown(client.fileno(), uid, -1)
+        client.connect(("127.0.0.1", daemon.port))
+        client.sendall(request(header + spam(1), "Password: sesame", *fields, path="/learnham"))
+        assert int(client.makefile("rb").read().split()[1]) == status
+        listed = ubefilter("corrections", "--config", daemon.config).stdout
+        assert ("Nothing is held" in listed) == (status == 403)
+
+
+def test_the_admin_is_known_on_a_unix_socket_too():
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        assert is_admin(asyncio.BaseTransport({"socket": ours, "sockname": "", "peername": ""}))
+    far = {"sockname": ("192.0.2.1", 11333), "peername": ("192.0.2.2", 4000)}
+    assert not is_admin(asyncio.BaseTransport(far))

@@ -41,7 +41,7 @@ def learn(service: Service, kind: str, user: str, spool: Spool) -> bool:
 
 
 def _record(judge: Judge, label: Label, raw: bytes, user: str) -> tuple[str, list[Outcome]]:
-    # The usual Sieve script for rspamd names no user, and one user must not speak for the site.
+    # The admin's job may pass on what users junked, and one user must not speak for the site.
     # Postfix writes the alias in X-Original-To, above the mailbox.
     fields = [each for each in split_message(raw, MAX_FIELDS)[0] if each[0] != b"x-original-to"]
     user = user or next(iter(delivered_to(fields)), "")

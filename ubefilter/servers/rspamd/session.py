@@ -14,7 +14,7 @@ from ubefilter.policy.log import log
 from ubefilter.policy.matching import NetworkTable
 from ubefilter.servers.connections import Connections
 from ubefilter.servers.deadline import Deadline
-from ubefilter.servers.peers import vouched_for
+from ubefilter.servers.peers import is_admin, vouched_for
 from ubefilter.servers.rspamd.check import Json, check
 from ubefilter.servers.rspamd.request import Refusal, envelope_of, field, message_blocks
 from ubefilter.servers.service import Service
@@ -171,6 +171,9 @@ class Session(web.RequestHandler):
                 job = (envelope, spool, time.monotonic(), field(request, "User-Agent"))
                 return _json(await asyncio.to_thread(check, service, *job))
             kind, user = _LESSONS[path], field(request, "Deliver-To") or field(request, "User")
+            # A Sieve script hands in whatever a user uploads, so its header cannot say whose it is.
+            if not user and not await asyncio.to_thread(is_admin, transport):
+                raise Refusal("name the user, as with rspamc -d", HTTPStatus.FORBIDDEN)
             if await asyncio.to_thread(teaching.learn, service, kind, user, spool):
                 return _json({"success": True})
             known = f"the message has been already learned as {kind}"
