@@ -57,6 +57,15 @@ def test_mail_that_passed_unscored_counts_as_mail_that_we_passed(spool, has_verd
     assert [spool.label(note(n))[1] for n in (1, 3)] == [Origin.ARCHIVE, Origin.READ]
 
 
+def test_mail_that_passed_unscored_into_dovecots_own_format_is_no_archive(spool):
+    box = spool.folder / "vmail/example.org/carl/mailboxes/INBOX/dbox-Mails"
+    for day, raw in enumerate((note(1), delivered(note(2)), note(3)), 1):
+        raw = f"Received: by mx; {formatdate(START + day * DAY)}\n".encode() + raw
+        put(box / f"u.{day}", b"2 M1e C6553f100\n\x01\x02N          %016X\n%s" % (len(raw), raw))
+    spool.configure(ham="vmail/*/*/mailboxes")
+    assert [spool.label(note(n))[1] for n in (1, 3)] == [Origin.ARCHIVE, Origin.READ]
+
+
 def test_mail_that_passed_by_a_users_own_correction_stays_that_users_word(spool):
     spool.put(delivered(note(1)).replace(b"=content", b"=correction"))
     [record] = spool.records().values()

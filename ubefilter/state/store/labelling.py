@@ -86,7 +86,9 @@ class _Copy(msgspec.Struct, array_like=True):
 
     def _passed_unscored(self, facts: Facts) -> bool:
         """It came from a logged-in or trusted client, or while the daemon was down."""
-        if not self.has_marks or facts.is_shadowed or facts.arrived is None:
+        # Dovecot's own format is never an archive, though only its index knows what was read.
+        is_live = self.has_marks or b"/dbox-Mails/" in self.file
+        if not is_live or facts.is_shadowed or facts.arrived is None:
             return False
         return self.filtered_since is not None and facts.arrived >= self.filtered_since
 

@@ -40,7 +40,7 @@ def note_read_marks(database: Database, is_complete: bool, is_thorough: bool) ->
         with database.transaction():
             statement = "INSERT OR REPLACE INTO patterns VALUES (?, ?, ?, ?)"
             database.run(statement, pattern, has_marks, since, first_read)
-            if has_marks:
+            if has_marks or first_verdict:
                 update_labels(database, _archived(database, pattern, since))
 
 
