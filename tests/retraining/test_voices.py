@@ -19,6 +19,7 @@ from ubefilter.retraining.run import Retraining
 from ubefilter.retraining.site_mail import open_mail
 from ubefilter.state.keyed_tables import LiveTable
 from ubefilter.state.people import LivePeople
+from ubefilter.state.store import contents
 from ubefilter.state.store.change import Label
 from ubefilter.state.store.store import record
 
@@ -243,3 +244,18 @@ def test_after_an_erasure_no_file_names_the_person_and_the_others_lose_nothing(h
     listed = json.loads(host.command("corrections", "--json")[1])
     assert [each["user"] for each in listed["corrections"]] == [None, BOB]
     assert host.versions.ids() == [host.model.id] and host.score(campaign(99)) >= 5
+
+
+def test_the_model_that_is_trained_after_an_erasure_learns_no_name_from_others_mail(
+    host, monkeypatch
+):
+    host.spool.put(spam(500).replace(b"Subject: ", f"Subject: {DORA} ".encode()), ".Junk", ANNA)
+    host.retrain("--quick")
+    parsed, parse = [], contents._parse
+    monkeypatch.setattr(
+        contents, "_parse", lambda batch, *rest: parsed.extend(batch) or parse(batch, *rest)
+    )
+    assert host.command("corrections", "erase", "--user", DORA)[0] == 0
+    texts = dict(parsed)
+    assert any(b"Subject: erased@" in each for each in texts.values())
+    assert not any(b"dora" in each for each in texts.values())

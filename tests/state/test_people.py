@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from ubefilter.config.site import Config
@@ -68,6 +70,47 @@ def test_an_admin_who_names_a_domain_or_an_alias_makes_no_new_mailbox(user, mean
 @pytest.mark.parametrize("whom", [ANNA, "alpha.example"])
 def test_an_address_in_a_link_names_its_person(whom):
     assert HOST.whom(whom).mention().sub("", "/leave/anna%40alpha.example/x") == "/leave//x"
+
+
+@pytest.mark.parametrize("whom", ["zoë@bücher.example", "bücher.example"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "SRS0=ab=cd=xn--bcher-kva.example=zoë@forwarder.example",
+        "https://t.example/?to=x%3Fe%3Dzo%C3%AB%2Bshop%40b%C3%BCcher.example&y",
+        "https://t.example/?to=x%253Dzoë%2540bücher.example",
+        "<p>zoë&#64;bücher.example</p>",
+        "<20260102101112.4711-1-zoë@xn--bcher-kva.example>",
+    ],
+)
+def test_an_address_that_other_software_has_wrapped_names_its_person(whom, text):
+    mention = HOST.whom(whom).mention()
+    assert not re.search("zo|cher", mention.sub("", text))
+    assert not mention.search(text.replace("cher", "chen"))
+
+
+def test_a_longer_address_is_someone_elses():
+    text = "<jo.anna@alpha.example> =alpha.example=anna.may@x.example %3Djoanna%40alpha.example"
+    assert not HOST.whom(ANNA).mention().search(text)
+
+
+def test_a_domain_that_was_once_taken_for_a_login_is_still_the_whole_domain():
+    host = People(HOST.mailboxes, HOST.names | {"beta.example": "beta.example"})
+    assert all(map(host.whom("beta.example").covers, [OTHER_ANNA, "beta.example"]))
+    assert host.speaker("beta.example") == "@beta.example"
+
+
+def test_a_mailbox_whose_name_holds_the_delimiter_is_not_anothers_extension():
+    names = ("ann@alpha.example", "ann-marie@alpha.example")
+    whom = People(names, {each: each for each in names}, delimiters="+-").whom(names[0])
+    for address, is_hers in ((names[1], False), ("ann-shop@alpha.example", True)):
+        assert whom.covers(address) == bool(whom.mention().search(address)) == is_hers
+
+
+@pytest.mark.parametrize("user", ["*", "a*@beta.example"])
+def test_a_wildcard_is_no_speaker(user):
+    with pytest.raises(UbefilterError, match="neither a user nor a domain"):
+        HOST.speaker(user)
 
 
 def test_an_international_name_is_the_same_in_every_spelling():

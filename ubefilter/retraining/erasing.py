@@ -11,6 +11,7 @@ from ubefilter.state import last_run
 from ubefilter.state.locks import full_run_lock, promotion_lock, scan_lock
 from ubefilter.state.people import Whom
 from ubefilter.state.store import users
+from ubefilter.state.store.redaction import Redactor
 from ubefilter.state.store.store import open_corrections
 from ubefilter.state.versions import ModelVersions
 
@@ -36,6 +37,8 @@ def erase(config: Config, whom: Whom) -> str | None:
         outcome = None
         if versions.ids():
             with open_mail(config) as mail:
+                # Others' mailboxes still name the person, and some models keep words as they are.
+                mail.redacted = Redactor(whom).redacted
                 outcome = Retraining(config).relearn(mail)
             versions.keep_active_alone()
             # Training has parsed other people's mail again, and that may name the person.

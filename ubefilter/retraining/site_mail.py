@@ -65,6 +65,8 @@ class RememberedMail:
         self._notes: list[str] = []
         self.is_sample = False
         """Whether the last choice left mail out by number, and so hides the spam rate."""
+        self.redacted: Callable[[bytes], bytes] = bytes
+        """What is done to a message before it is parsed."""
 
     def refresh(self, full: bool = False, limit: int | None = None) -> None:
         """Take in corrections, read at most `limit` new messages, and publish the daemons' tables.
@@ -248,7 +250,8 @@ class RememberedMail:
         self, wanted: Sequence[Record], features: FeatureSettings, schema: Schema
     ) -> Iterator[tuple[Record, str, Vector]]:
         by_identity = {each.identity: each for each in wanted}
-        cache = contents.VectorCache(self._database, features, self._config.limits, schema)
+        limits = self._config.limits
+        cache = contents.VectorCache(self._database, features, limits, schema, self.redacted)
         for identity, subject, vector in cache.read(list(by_identity), self._run):
             yield by_identity[identity], subject, vector
 

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote
 
 import msgspec
 from msgspec import Struct
@@ -21,6 +22,10 @@ from ubefilter.state.notes import read_note
 
 FILE = "people.json"
 
+_AT = "(?:@|%(?:25)?40|&#0?64;|&#x40;)"
+_START = r"(?:(?<![\w.+-])|(?<=%3d|%2f|%20|%3a)|(?<=%253d)|(?<=<)\d{3}[\w.-]{0,64}[.-])"
+"""Of an address: as a word, after an escape in a link, or after the time in a Message-ID."""
+
 
 class Whom(Struct, frozen=True):
     """One person, or one domain with all its people."""
@@ -31,13 +36,16 @@ class Whom(Struct, frozen=True):
     """The mailboxes, their logins, and the addresses that lead to nobody else."""
     domain: str | None = None
     delimiters: str = "+"
+    others: frozenset[str] = frozenset()
+    """Other people's names that look like theirs with an extension, as `ann-marie` may."""
 
     def covers(self, name: str) -> bool:
         """Whether this login or address, in any spelling, is theirs."""
         name = user_name(name)
         if "@" in name and name.rpartition("@")[2] == self.domain:
             return True
-        return not self.names.isdisjoint((name, without_extension(name, self.delimiters)))
+        base = name if name in self.others else without_extension(name, self.delimiters)
+        return not self.names.isdisjoint((name, base))
 
     def spellings(self) -> list[tuple[str, str]]:
         """The local part and domain of their addresses, also in Unicode. "" is any local part.
@@ -50,15 +58,20 @@ class Whom(Struct, frozen=True):
         return [(local, x) for local, domain in own for x in sorted({domain, _in_unicode(domain)})]
 
     def mention(self) -> re.Pattern[str]:
-        """Their whole addresses in a text, also as a bounce address or a link holds them."""
+        """Their whole addresses, also in a bounce address, a link or a Message-ID."""
         forms, marks = [], re.escape(self.delimiters)
-        extension = rf"(?:[{marks}][^\s@=<>]{{0,64}})?" if marks else ""
-        for local, domain in (map(re.escape, each) for each in self.spellings()):
+        extension = rf"(?:(?:[{marks}]|%2b)[^\s@=<>]{{0,64}})?" if marks else ""
+        if extension and (others := [split_address(x)[0] for x in self.others if "@" in x]):
+            ends = (each.removeprefix(without_extension(each, self.delimiters)) for each in others)
+            extension = f"(?!(?:{'|'.join(map(re.escape, sorted(ends)))})(?:=|{_AT})){extension}"
+        for local, domain in (map(_also_in_a_link, each) for each in self.spellings()):
             if local:
-                forms.append(rf"(?<![\w.+-]){local}{extension}(?:@|%40){domain}")
+                forms.append(f"{_START}{local}{extension}{_AT}{domain}")
                 forms.append(rf"(?<![\w.]){local}={domain}")
+                forms.append(f"(?<==){domain}={local}{extension}(?=@)")  # SRS
             else:
-                forms.append(r"(?:(?<![\w.+=-])[\w.+=-]{1,320}(?:[@=]|%40)|(?<![\w.-]))" + domain)
+                anyone = rf"(?<![\w.+=%-])[\w.+=%-]{{1,320}}(?:=|{_AT})"
+                forms.append(rf"(?:{anyone}|(?<![\w.-])){domain}(?:=[\w.+-]{{1,64}}(?=@))?")
         return re.compile(rf"(?:{'|'.join(forms) or '(?!)'})(?![\w-]|\.\w)", re.IGNORECASE)
 
 
@@ -112,29 +125,43 @@ class People(Struct, frozen=True):
 
     def whom(self, pattern: str) -> Whom:
         """From an address, a login, `example.org` or `@example.org`. Anything else is an error."""
-        name = user_name(pattern)
+        name = self._as_domain(pattern) or user_name(pattern)
         if name not in self.names:
             name = _checked_pattern(pattern)
         if name.startswith("@"):
-            people = {each for other, each in self.names.items() if other.endswith(name)}
+            # Before it had a mailbox, the domain's bare name may have been taken for a login.
+            people = {
+                each
+                for other, each in self.names.items()
+                if other.endswith(name) or user_name(f"@{other}") == name
+            }
             names = {other for other, each in self.names.items() if each in people}
             names.update(self._aliases_within(people))
-            return Whom(name, frozenset(names), name[1:], self.delimiters)
+            return self._whom(name, frozenset(names), name[1:])
         alike = [each for each in self.mailboxes if each.startswith(f"{name}@")]
         if name not in self.names and alike:
             raise UbefilterError(f"{name} could be {' or '.join(alike)}. Give the whole address.")
-        return Whom(self.mailbox(name), self.addresses(name), None, self.delimiters)
+        return self._whom(self.mailbox(name), self.addresses(name), None)
 
     def speaker(self, user: str) -> str:
         """Whom an admin means: `@domain` for one of the site's domains, and an alias's mailbox."""
+        if domain := self._as_domain(user):
+            return domain
         if user in self.names:
             return user
-        domain = user_name("@" + user.removeprefix("*@"))
-        is_ours = "@" not in user and any(each.endswith(domain) for each in self.names)
-        if is_ours or user.startswith("*@"):
-            return domain
+        if "*" in user:
+            return _checked_pattern(user)
         reached = self.reached_by(user)
         return reached[0] if len(reached) == 1 and reached[0] in self.mailboxes else user
+
+    def _whom(self, label: str, names: frozenset[str], domain: str | None) -> Whom:
+        alike = (each for each in self.names if without_extension(each, self.delimiters) in names)
+        return Whom(label, names, domain, self.delimiters, frozenset(alike) - names)
+
+    def _as_domain(self, name: str) -> str:
+        """`@domain` if this bare name is one of the site's domains, or else ""."""
+        domain = user_name(f"@{name}")
+        return domain if "@" not in name and any(x.endswith(domain) for x in self.names) else ""
 
     def _aliases_within(self, people: set[str]) -> Iterator[str]:
         shared = set(self.shared)
@@ -157,6 +184,11 @@ def unknown_user(name: str, delimiters: str) -> str:
 def ascii_end(text: str) -> str:
     """What a quick search can look for, though it knows letter case in ASCII alone."""
     return re.split(r"[^!-~]", text)[-1]
+
+
+def _also_in_a_link(text: str) -> str:
+    spellings = sorted({text, quote(text, errors="replace")})
+    return text and f"(?:{'|'.join(map(re.escape, spellings))})"
 
 
 def _in_unicode(domain: str) -> str:

@@ -112,6 +112,12 @@ def test_a_system_account_is_one_person_with_the_address_of_its_login(spool):
     assert people(spool).reached_by("carl@example.net") == ("carl@example.net",)
 
 
+def test_a_login_that_holds_the_delimiter_has_its_own_address(spool):
+    maildir(spool.folder / "home/ann-marie/Maildir", [to("ann-marie@example.org")])
+    spool.configure('[policy]\nrecipient_delimiter = "-"', ham="home/*/Maildir")
+    assert people(spool).addresses("ann-marie") == {"ann-marie", "ann-marie@example.org"}
+
+
 def test_plus_addresses_of_an_unknown_mailbox_are_one_user(spool):
     for number, user in enumerate(("kim+1@example.net", "Kim+2@example.net")):
         record(spool.config, Label.HAM, [note(number)], user)

@@ -35,3 +35,11 @@ def test_an_address_goes_in_any_encoding_and_the_rest_stays(encoding, line_end, 
 def test_an_international_address_goes_in_either_spelling(whom, address):
     redacted = Redactor(People().whom(whom)).redacted
     assert redacted(f"Cc: {address}\n\nHello".encode()) == b"Cc: erased@erased.invalid\n\nHello"
+
+
+def test_a_greeting_by_her_full_name_and_her_address_in_base64_go_but_a_namesake_stays():
+    redacted = Redactor(People().whom("anna.may@alpha.example")).redacted
+    raw = b"To: anna.may@beta.example\n\nDear %s, see https://x.example/#%s=="
+    before = raw % (b"Anna.May", b"YW5uYS5tYXlAYWxwaGEuZXhhbXBsZQ")
+    assert redacted(before) == raw % (b"erased", b"erased")
+    assert Redactor(People().whom(ANNA)).redacted(b"\nDear anna") == b"\nDear anna"

@@ -63,7 +63,12 @@ def read_people(database: Database, delimiters: str) -> People:
     def called(user: str) -> str:
         return user if user in owners else unknown_user(user, delimiters)
 
-    rows = [_Delivery(called(x[0]), without_extension(x[1], delimiters), *x[2:]) for x in rows]
+    def plain(address: str) -> str:
+        """A mailbox's own name may hold a delimiter."""
+        is_whole = address in owners or address.partition("@")[0] in owners
+        return address if is_whole else without_extension(address, delimiters)
+
+    rows = [_Delivery(called(x[0]), plain(x[1]), *x[2:]) for x in rows]
     proven = {each.address for each in rows if each.is_proven}
     pairs = {each[:2] for each in rows if each.is_proven}
     # Proof that an address leads to one mailbox ends every other's claim to it.

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -126,6 +126,7 @@ class VectorCache:
     features: FeatureSettings
     limits: Limits
     schema: Schema
+    redacted: Callable[[bytes], bytes] = bytes
 
     def read(self, identities: list[bytes], run: Run) -> Iterator[tuple[bytes, str, Vector]]:
         """The identity, subject and vector of each that can still be read, in their order."""
@@ -146,7 +147,8 @@ class VectorCache:
                 yield key, subject, vector
 
     def _fill(self, missing: list[bytes], schema: str, run: Run, report: Report) -> None:
-        batches = in_batches(texts(self.database, missing), BATCH_BYTES, BATCH_MESSAGES)
+        found = (Text(key, self.redacted(raw)) for key, raw in texts(self.database, missing))
+        batches = in_batches(found, BATCH_BYTES, BATCH_MESSAGES)
         settings, done = (self.features, self.limits, self.schema.version), 0
         while tasks := [(batch, *settings) for batch in islice(batches, BATCHES_AT_ONCE)]:
             if done:

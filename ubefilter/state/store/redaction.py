@@ -14,6 +14,8 @@ _ERASED = "erased@erased.invalid"
 _NAMED_ERASED = re.compile(
     rf'(?m)(?:"[^"\n]{{0,200}}"|(?<=[:,])[^:,<>\n]{{1,200}}+)\s*+(?=<{re.escape(_ERASED)}>)'
 )
+_FULL_NAME = re.compile(r"[^._]{2,}(?:[._][^._]{2,})+")
+"""A local part that is no common word, as `info` or `anna` may be."""
 
 _Code = Callable[[bytes], bytes]
 _Encoding = tuple[bytes, _Code, _Code]
@@ -41,6 +43,13 @@ class Redactor:
     def __init__(self, whom: Whom) -> None:
         self._mention = whom.mention()
         self._clues = {ascii_end(domain).encode() for _, domain in whom.spellings()}
+        # Phishing greets its victim as anna.may, and puts her address in its link in base64.
+        own = [(local, f"{local}@{domain}") for local, domain in whom.spellings() if local]
+        logins = {local for local, _ in own if _FULL_NAME.fullmatch(local)}
+        encoded = {base64.b64encode(each.encode()).decode().rstrip("=") for _, each in own}
+        words = "|".join(map(re.escape, sorted(logins | encoded))) or "(?!)"
+        self._word = re.compile(rf"(?<![\w.+-])(?:{words})(?![\w@%+-]|[.=]\w|&#)", re.IGNORECASE)
+        self._clues |= {ascii_end(each).lower().encode() for each in logins | encoded}
 
     def redacted(self, raw: bytes) -> bytes:
         """All that does not name them stays as it is, byte for byte."""
@@ -64,4 +73,5 @@ class Redactor:
         if not any(map(raw.lower().__contains__, self._clues)):
             return raw
         text, count = self._mention.subn(_ERASED, raw.decode(errors="surrogateescape"))
-        return _NAMED_ERASED.sub(" ", text).encode(errors="surrogateescape") if count else raw
+        text = self._word.sub("erased", _NAMED_ERASED.sub(" ", text) if count else text)
+        return text.encode(errors="surrogateescape")
