@@ -128,7 +128,7 @@ def test_attachment_is_each_files_decoded_name(pattern, raw, is_found):
 
 def test_a_pdfs_text_counts_as_body_and_its_links_as_links():
     message = Message(b"Subject: a\n\nb\n")
-    message.attached = Attached("Call our\nhelp desk", ("http://a.top/",), (), ("http://qr.top/",))
+    message.attached = Attached("Call our\nhelp desk", ("http://a.top/",), ("http://qr.top/",))
     rules = [
         rule("TEXT", "our help", "body", points=1),
         rule("LINK", "//a.top", "link", points=1),
