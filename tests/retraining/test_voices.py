@@ -15,8 +15,12 @@ from harness.mailboxes import put
 from harness.retraining import Site
 from harness.store import Spool, delivered
 from ubefilter.mailboxes.identity import identity
+from ubefilter.message.mime import Message
+from ubefilter.policy.personal import Personal
 from ubefilter.retraining.run import Retraining
 from ubefilter.retraining.site_mail import open_mail
+from ubefilter.senders.kinds import Standing
+from ubefilter.senders.sender import Sender
 from ubefilter.state.keyed_tables import LiveTable
 from ubefilter.state.people import LivePeople
 from ubefilter.state.store import contents
@@ -73,6 +77,24 @@ def test_one_users_rescues_lower_nobody_elses_protection_until_another_agrees(ho
     assert [host.score(spam(n)) for n in range(500, 520)] == before
     host.say(DORA, "ham", [b"Cc: dora\n" + spam(500)])
     assert host.score(spam(500)) < 5
+
+
+@pytest.mark.parametrize(("copies", "follows"), [(0, True), (3, False)])
+def test_junking_a_text_that_the_site_often_gets_reaches_only_its_sender(host, copies, follows):
+    def notice(shop):
+        head = b"From: orders@shop%d.example\nSubject: Order %d\n\n" % (shop, shop)
+        return head + ham(700).partition(b"\n\n")[2]
+
+    def is_tagged(raw):
+        opinions = Personal(host.config).opinions(Message(raw), Sender(Standing.UNKNOWN), [ANNA])
+        return opinions == {True}
+
+    for shop in range(copies):
+        host.spool.put(notice(shop), "", DORA, day=shop)
+    host.retrain()
+    host.say(ANNA, "spam", [notice(8)])
+    assert is_tagged(notice(8))
+    assert is_tagged(notice(9)) is follows
 
 
 def test_two_users_agree_on_a_newsletter_whose_issues_come_from_new_addresses(host):

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 from itertools import chain
 
-from ubefilter.config.limits import Limits
 from ubefilter.config.site import Config
 from ubefilter.mailboxes.delivery import delivered_to
 from ubefilter.mailboxes.mailings import claimed_sender, claims_own_signature, is_list_post
@@ -141,9 +140,11 @@ def _readers(table: Table, people: People, recipient: str) -> list[Voices]:
     return list(map(voices, people.reached_by(recipient)))
 
 
-def correction_keys(raw: bytes, user: str, is_spam: bool, secret: Secret, limits: Limits) -> bytes:
+def correction_keys(
+    message: Message, user: str, is_spam: bool, by_text: bool, secret: Secret
+) -> bytes:
     """The entries that one correction adds to the table. They start with `user_key`."""
-    message, recorded = Message(raw, limits), recorded_verdict(raw)
+    recorded = recorded_verdict(message.raw)
     standing = recorded.standing if recorded else Standing.UNKNOWN
     # Version 0.2.0 did not record the proof beside these, and a rescue must not let forgeries in.
     may_be_proven = standing is Standing.REPLY or (
@@ -153,7 +154,7 @@ def correction_keys(raw: bytes, user: str, is_spam: bool, secret: Secret, limits
     follows = _FOLLOWS[_VERIFIED if is_proven else _proof_of(standing)][is_spam]
     author, is_post = message.author or "", is_list_post(message.server_fields)
     # A list's posts share a footer and often a From, so only the very same text follows a post.
-    bands = _bands(message)[: MIN_BANDS if is_post else None]
+    bands = _bands(message)[: MIN_BANDS if is_post else None] if by_text else []
     scope = _campaign_scope(author, is_spam)
     keys = [
         secret.hash("scope", user, scope),

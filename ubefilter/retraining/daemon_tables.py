@@ -12,6 +12,7 @@ from ubefilter.mailboxes.facts import Facts, header_facts
 from ubefilter.mailboxes.mailings import is_in_lists_name
 from ubefilter.mailboxes.storage import StoredMessage
 from ubefilter.message.headers import split_message
+from ubefilter.message.mime import Message
 from ubefilter.policy import personal
 from ubefilter.policy.headers import recorded_verdict
 from ubefilter.policy.verdict import Reason
@@ -27,6 +28,7 @@ from ubefilter.state.store.labelling import MARK
 from ubefilter.state.store.records import Origin
 from ubefilter.state.store.shares import by_share
 from ubefilter.state.store.store import REVISION
+from ubefilter.state.store.usual_mail import UsualMail
 
 MAX_FOLLOWED = 20_000
 """The newest corrections that the daemons follow, with a fair share for each user."""
@@ -81,13 +83,16 @@ def _missing_keys(
     database: Database, config: Config, people: People, secret: Secret
 ) -> Iterator[tuple[bytes, int]]:
     """Those of new corrections, and of users whose mailbox has since become known."""
+    usual = UsualMail(database)
     for sequence, user, keys in _followed(database):
         mailbox = people.mailbox(user)
         if not (keys and keys.startswith(personal.user_key(mailbox, secret))):
-            query = "SELECT raw, is_spam FROM corrections WHERE sequence = ?"
-            for raw, is_spam in database.rows(tuple[bytes, bool], query, sequence):
-                keys = personal.correction_keys(raw, mailbox, is_spam, secret, config.limits)
-                yield keys, sequence
+            query = """SELECT raw, corrections.is_spam, coalesce(arrived, learned)
+                FROM corrections LEFT JOIN messages USING (identity) WHERE sequence = ?"""
+            for raw, is_spam, arrived in database.rows(tuple[bytes, bool, float], query, sequence):
+                message = Message(raw, config.limits)
+                by_text = not (is_spam and usual.has_text_of(message.sketch, arrived))
+                yield personal.correction_keys(message, mailbox, is_spam, by_text, secret), sequence
 
 
 def _publish_senders(database: Database, config: Config, people: People) -> None:
