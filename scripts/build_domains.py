@@ -19,6 +19,9 @@ ORDINARY_SUFFIXES = frozenset(
     "ac.th am app ar cl co.id co.za com.ge com.py dev es il ir kz me ne.jp pe ro ru ua".split()
 )
 """Listed as abused, but the usual home of honest small businesses somewhere."""
+USERS_PAGES = """forms.gle telegra.ph graph.org t.me wa.me linktr.ee translate.goog ipfs.io
+    dweb.link onmicrosoft.com""".split()
+"""Much visited, but for what their users put there."""
 LISTS = {
     "free_email_providers": Mark.FREE_MAIL,
     "disposable_email_providers": Mark.FREE_MAIL,
@@ -50,7 +53,7 @@ def entries(folder: Path) -> dict[str, int]:
         for domain in map(_domain, hosts.split()):
             found[domain] |= Mark.KNOWN | Mark.FAMOUS
             found[f"{domain}@{name}"] |= Mark.BRAND
-    return found
+    return found | dict.fromkeys(USERS_PAGES, Mark.HOSTING)
 
 
 def _domain(host: str) -> str:

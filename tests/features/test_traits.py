@@ -30,9 +30,9 @@ def sentence(name, found):
     return TRAITS[NUMBERS[name]].sentence.format(found[name])
 
 
-def with_file(data, name):
+def with_file(data, name, author="a@b.example"):
     body = f"--b\n\nSee the file.\n--b\n{file_part(data, name)}\n--b--"
-    return read(body=body, more="Content-Type: multipart/mixed; boundary=b\n")
+    return read(author, body, more="Content-Type: multipart/mixed; boundary=b\n")
 
 
 @pytest.mark.parametrize(
@@ -42,6 +42,11 @@ def with_file(data, name):
         ("gmail.com", Kind.FREE_MAIL),
         ("anyone.pages.dev", Kind.HOSTING),
         ("storage.googleapis.com", Kind.HOSTING),
+        ("forms.gle", Kind.HOSTING),
+        ("ipfs.io", Kind.HOSTING),
+        ("qzwv-com.translate.goog", Kind.HOSTING),
+        ("7.2.0.192.host.secureserver.net", Kind.ADDRESS),
+        ("ec2-192-0-2-7.compute-1.amazonaws.com", Kind.ADDRESS),
         ("bit.ly", Kind.SHORTENER),
         ("qzwv-notice.com", Kind.UNKNOWN),
         ("qzwv-notice.es", Kind.UNKNOWN),
@@ -85,9 +90,12 @@ def test_a_brand_at_its_own_domain_is_not_accused(author):
 @pytest.mark.parametrize(
     ("author", "trait"),
     [
-        ("a@paypa1.com", "brand-in-domain"),
-        ("a@p\u0430ypal.com", "brand-in-domain"),
-        ("a@" + "p\u0430ypal.com".encode("idna").decode(), "brand-in-domain"),
+        ("a@paypa1.com", "domain-like-brand"),
+        ("a@rnicrosoft.com", "domain-like-brand"),
+        ("a@harlowbright-inc.com", "domain-like-recipient"),
+        ("a@hr-harlowbright.com", "domain-like-recipient"),
+        ("a@p\u0430ypal.com", "domain-like-brand"),
+        ("a@" + "p\u0430ypal.com".encode("idna").decode(), "domain-like-brand"),
         ("a@secure-paypal.qzwv.com", "brand-in-domain"),
         ("a@harlowbrigth.com", "domain-like-recipient"),
         ("a@harl0w-bright.com", "domain-like-recipient"),
@@ -103,7 +111,9 @@ def test_a_sender_that_does_not_hang_together_is_noticed(author, trait):
     assert trait in traits(author)
 
 
-@pytest.mark.parametrize("author", ["a@harlowbright.de", "a@mail.harlowbright.com"])
+@pytest.mark.parametrize(
+    "author", ["a@harlowbright.de", "a@mail.harlowbright.com", "a@harlowbright-alumni.org"]
+)
 def test_the_sites_own_other_names_are_no_look_alikes(author):
     assert "domain-like-recipient" not in traits(author)
 
@@ -112,6 +122,54 @@ def test_the_sites_own_other_names_are_no_look_alikes(author):
 def test_a_domain_that_is_not_valid_punycode_is_judged_like_any_other(label):
     assert "from-unknown" in traits(f"a@{label}.com")
     assert "from-unknown" in traits(f"a@{label}x.com", to=f"b@{label}.com")
+
+
+@pytest.mark.parametrize(
+    ("author", "is_accused"),
+    [
+        ("Emma Norton <emma@qzwv.com>", False),
+        ('"Schwab, Karl" <kschwab@qzwv.com>', False),
+        ("Sales Follow-ups <a@qzwv.com>", False),
+        ("Emma Norton <billing4471@gmail.com>", True),
+        ("Norton Support <norton@qzwv.com>", True),
+        ("Team Norton <team@qzwv.com>", True),
+        ("Parcel-UPS <a@qzwv.com>", True),
+    ],
+)
+def test_a_surname_or_the_end_of_a_word_is_no_brand(author, is_accused):
+    assert ("brand-in-name" in traits(author)) is is_accused
+
+
+@pytest.mark.parametrize(
+    "onward",
+    ["url?q=https://qzwv.top/a", "url?q=https%3A%2F%2Fqzwv.top%2Fa", "amp/s/qzwv.top/a"],
+)
+def test_a_famous_sites_redirect_is_judged_by_where_it_leads(onward):
+    found = traits(body=f"See https://www.google.com/{onward}")
+    assert found["link-abused"] == "qzwv.top"
+    assert "links-well-known" not in found
+
+
+@pytest.mark.parametrize(
+    ("name", "is_disguised"),
+    [("order.pdf.exe", True), ("Scan.JPG.html.", True), ("order.pdf.zip", False), ("a.exe", False)],
+)
+def test_a_program_or_page_with_a_documents_ending_is_in_disguise(name, is_disguised):
+    assert ("attached-in-disguise" in with_file(b"MZ", name).profile.traits) is is_disguised
+
+
+@pytest.mark.parametrize(
+    ("page", "acts"),
+    [(b'<input TYPE="password">', True), (b"<script>go()</script>", True), (b"<p>Hello", False)],
+)
+def test_an_attached_page_that_acts_is_told_from_one_that_only_shows(page, acts):
+    assert ("attached-page-acts" in with_file(page, "a.html").profile.traits) is acts
+
+
+@pytest.mark.parametrize(("host", "is_accused"), [("qzwv.com", False), ("qzwv-pay.com", True)])
+def test_a_qr_code_that_leads_to_the_senders_own_site_is_no_sign(host, is_accused):
+    code = saved(qr_image(f"https://{host}/ticket"), "PNG")
+    assert ("qr-code" in with_file(code, "a.png", "a@qzwv.com").profile.traits) is is_accused
 
 
 def test_an_unproven_famous_domain_earns_nothing():

@@ -51,6 +51,14 @@ def test_under_the_guard_the_held_out_points_are_those_of_a_fit_without_the_mess
     assert others.score(learnt[-1]) == pytest.approx(held_out[-1], abs=0.2)
 
 
+def test_a_header_that_the_starter_likes_does_not_excuse_a_body_that_is_spam_alone(learnt):
+    plain, message = fitted(learnt, True), read(spam(99))
+    guarded = replace(plain, body_bonus=0.0)
+    with_header = [points + guarded.score(message, points) for points in (-4.0, -8.0)]
+    assert with_header[0] == pytest.approx(with_header[1])
+    assert guarded.score(message, 8.0) == plain.score(message)
+
+
 def test_the_votes_of_traits_may_accuse_a_message_but_not_excuse_it(learnt):
     plain, message = fitted(learnt, True), read(spam(99) + b"\nhttps://bit.ly/3xYzAb\n")
     for vote, added in ((2.0, 2.0), (-2.0, 0.0)):

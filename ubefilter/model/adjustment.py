@@ -38,6 +38,9 @@ class Adjustment(Scorer):
     """If given, the guard weighs these views against the others."""
     trait_votes: tuple[float, ...] = ()
     """If given, one for each trait. Their sum counts only if it accuses the message."""
+    body_bonus: float | None = None
+    """If given, the message also gets the score of its body alone plus this, if that is more.
+    The starter adds up header and body, so a borrowed header would otherwise still help spam."""
 
     def __post_init__(self) -> None:
         require(len(self.bounds) == len(self.lowest) + 1 > 1, "views")
@@ -45,7 +48,7 @@ class Adjustment(Scorer):
         require(self.rows.shape == (len(self.slots), 2) and np.isfinite(self.rows).all(), "rows")
         require(self.slots.dtype == np.uint32 and (self.slots < self.bounds[-1]).all(), "slots")
         require(self.unknown > 0 and (self.rows[:, 1] > 0).all(), "scales")
-        require(len(self.trait_votes) in (0, len(TRAITS)), "traits")
+        require(len(self.trait_votes) <= len(TRAITS), "traits")
 
     @cached_property
     def _table(self) -> tuple[NDArray[np.uint32], NDArray[np.float32]]:
@@ -57,7 +60,8 @@ class Adjustment(Scorer):
     def prepare(self) -> None:
         _ = self._table
 
-    def score(self, document: Features) -> float:
+    def score(self, document: Features, header_points: float = 0.0) -> float:
+        """`header_points` are those that the adjusted scorer gave for the header."""
         slots = document.slots
         edges = slots.searchsorted(self.bounds).tolist()
         views = [view for view in range(len(self.lowest)) if edges[view] < edges[view + 1]]
@@ -67,7 +71,12 @@ class Adjustment(Scorer):
         sides = [0.0, 0.0]
         for view, (weight, square) in zip(views, totals, strict=True):
             sides[view in self.header_views] += max(weight / square**0.5, self.lowest[view])
-        points = self.intercept + guarded(sides[1], sides[0], 0.0 if self.header_views else None)
+        points = guarded(sides[1], sides[0], 0.0 if self.header_views else None)
+        if self.body_bonus is not None:
+            points = max(points, 2 * sides[0] - header_points + self.body_bonus)
+        points += self.intercept
         if votes := self.trait_votes:
-            points += max(sum([votes[trait] for trait in document.traits]), 0.0)
+            points += max(
+                sum([votes[trait] for trait in document.traits if trait < len(votes)]), 0.0
+            )
         return max(points - self.ignored, min(points, 0.0))

@@ -4,11 +4,20 @@ A spammer can pad the body with good text, or borrow the header of a personal re
 one half looks good and the other does not, which is rare in honest mail.
 """
 
+ACCUSES, EXCUSES = 0.05, -0.2
+"""Scores of the worse half of a site's model, where usual good mail has about -0.45."""
+
 
 def guarded(header: float, body: float, handicap: float | None) -> float:
     """The sum, or twice the worse half less the handicap, if that is more. None is no guard."""
     total = header + body
     return total if handicap is None else max(total, 2 * max(header, body) - handicap)
+
+
+def leeway(header: float, body: float) -> float:
+    """More handicap where neither half accuses. Nothing is being hidden then, so both count."""
+    calm = (ACCUSES - max(header, body)) / (ACCUSES - EXCUSES)
+    return abs(header - body) * min(max(calm, 0.0), 1.0)
 
 
 def guard_factors(header: float, body: float, handicap: float | None) -> tuple[float, float]:

@@ -135,8 +135,18 @@ class Scores:
     @cached_property
     def adjustment(self) -> float:
         """The points that quick runs have added."""
-        adjustment = self._model.adjustment
-        return 0.0 if adjustment is None else adjustment.score(self._document)
+        if (adjustment := self._model.adjustment) is None:
+            return 0.0
+        has_bonus = adjustment.body_bonus is not None
+        return adjustment.score(self._document, self.header_points() if has_bonus else 0.0)
+
+    def header_points(self) -> float:
+        """Those that the starter gives for the header. All its vertices have one scorer."""
+        vertex = self._model.hull[0]
+        if not isinstance(scorer := self._model.scorers[vertex.scorer], ViewScorer):
+            return 0.0
+        self.margin(vertex)
+        return scorer.header_part(self._tallies[vertex.scorer]) * vertex.scale
 
     def margin(self, vertex: Vertex) -> float:
         """The points by which the vertex's own scorer passes its threshold."""

@@ -12,11 +12,11 @@ from ubefilter.features.document import Document
 from ubefilter.features.formats import SCHEMAS
 from ubefilter.features.schema import Slots
 from ubefilter.features.tokenizers import TOKEN_PAIRS, Hashes, with_pairs
-from ubefilter.features.traits.catalogue import NUMBERS, TRAITS
+from ubefilter.features.traits.catalogue import NUMBERS, TRAITS, for_every_trait
 from ubefilter.features.traits.wording import PHRASES, phrases_in
 from ubefilter.model.correspondents import with_imitations
 from ubefilter.model.explanation import PARTS, Explanation
-from ubefilter.model.guard import guard_factors, guarded
+from ubefilter.model.guard import guard_factors, guarded, leeway
 from ubefilter.model.passage import Floats, PassageGuard
 from ubefilter.model.reasons import Reason, Reasons
 from ubefilter.model.scorer import Features, Scorer, require
@@ -38,7 +38,8 @@ _PART_OF_VIEW = [
 ]
 _IMITATIONS = frozenset(
     NUMBERS[name]
-    for name in ("domain-like-recipient", "domain-like-correspondent", "name-of-correspondent")
+    for name in NUMBERS
+    if name.startswith("domain-like-") or name == "name-of-correspondent"
 )
 """Whoever poses as a colleague writes ordinary text, so that is no excuse for these."""
 _WORDS_START = np.array(WORDS_SPAN.start, np.uint32)
@@ -85,6 +86,7 @@ class ViewScorer(Scorer):
     passage: PassageGuard | None = None
     support_gain: float | None = None
     """If given, a header that accuses counts for this much more for each unit of that passage."""
+    has_leeway: bool = False
 
     def __post_init__(self) -> None:
         require(self.weights.shape == (SCHEMA.width,), "hash width")
@@ -92,13 +94,13 @@ class ViewScorer(Scorer):
         require(self.general.shape in ((0,), self.weights[WORDS_SPAN].shape), "general weights")
         require(len(self.units) == len(self.floors) == len(SCHEMA.views), "views")
         require(min(*self.floors, self.general_floor) >= 0, "floors")
-        require(len(self.trait_weights) == len(self.trait_shares) == len(TRAITS), "traits")
+        require(len(self.trait_weights) == len(self.trait_shares) <= len(TRAITS), "traits")
         require(self.correspondents.ndim == 1, "correspondents")
         require(self.passage is None or self.passage.length > 0, "passage")
 
     @cached_property
     def trait_votes(self) -> list[float]:
-        return [a * b for a, b in zip(self.trait_weights, self.trait_shares, strict=True)]
+        return for_every_trait(np.multiply(self.trait_weights, self.trait_shares).tolist())
 
     @cached_property
     def _correspondents(self) -> frozenset[int]:
@@ -143,10 +145,20 @@ class ViewScorer(Scorer):
             sides[BODY] += raised
         header, body, hidden, links = sides
         # Hidden text may raise a score but never lower it, since padding there costs nothing.
-        score = guarded(header, body, self.handicap) + max(hidden, 0.0)
+        score = guarded(header, body, self._handicap(header, body)) + max(hidden, 0.0)
         # No disguise of the text or the header changes the links, so they stand outside the guard.
         score += links if links > 0 else self.link_excuse * links
         return Tally(score, sides, votes, traits, raised, support)
+
+    def _handicap(self, header: float, body: float) -> float | None:
+        if self.handicap is None or not self.has_leeway:
+            return self.handicap
+        return self.handicap + leeway(header, body)
+
+    def header_part(self, tally: Tally) -> float:
+        """What the score would lose without the header."""
+        header, body = tally.sides[HEADER], tally.sides[BODY]
+        return guarded(header, body, self._handicap(header, body)) - body
 
     def _support(self, gain: float, tokens: Hashes) -> float:
         """Padded spam still holds spam somewhere. Good mail with an unusual header seldom does."""
@@ -184,7 +196,7 @@ class ViewScorer(Scorer):
     def _factors(self, tally: Tally) -> tuple[float, ...]:
         """What each side counts for."""
         header, body, hidden, links = tally.sides
-        of_header, of_body = guard_factors(header, body, self.handicap)
+        of_header, of_body = guard_factors(header, body, self._handicap(header, body))
         of_links = 1.0 if links > 0 else self.link_excuse
         return of_header * tally.support, of_body, float(hidden > 0), of_links
 

@@ -48,6 +48,9 @@ class Tuning:
     """And this far above nine tenths of it."""
     towards_spam: float = 0.85
     """It lies this share of the way from the usual good mail to the lowest tenth of the spam."""
+    body_above_most: float = 6.5
+    body_towards_spam: float = 0.9
+    """The last two, for the threshold of the body alone."""
     rescue_weight: float = 300.0
     """A rescue outweighs this many spam with the same header, such as those of a contact form."""
     suspect_within: float = 1.5
@@ -108,11 +111,19 @@ def _to_the_site(config: Config, model: Model, sample: Sample) -> Adjustment:
     gains[is_suspect] = TUNING.spam_gain / 2
     scores = margins + regression.held_out(gains)
     threshold = _threshold(scores[is_good], scores[is_spam])
+    ceilings, bonus = threshold - margins, None
+    if regression.is_guarded:
+        of_body = margins - [each.header_points() for each in sample.scores]
+        scores = of_body + regression.held_out(gains, by_body=True)
+        own = _threshold(
+            scores[is_good], scores[is_spam], TUNING.body_above_most, TUNING.body_towards_spam
+        )
+        ceilings, bonus = np.minimum(ceilings, own - of_body), round(threshold - own, 3)
     # A label must hold wherever the threshold lies, and so must those of its near-copies.
     gains[is_spam] = np.maximum(gains, threshold + TUNING.moved_margin - margins)[is_spam]
-    gains[is_good] = np.minimum(gains, threshold - TUNING.good_margin - margins)[is_good]
-    adjustment = regression.adjustment(gains, -threshold)
-    return replace(adjustment, trait_votes=tuple(links.tolist()) if links.any() else ())
+    gains[is_good] = np.minimum(gains, ceilings - TUNING.good_margin)[is_good]
+    votes = tuple(links.tolist()) if links.any() else ()
+    return replace(regression.adjustment(gains, -threshold), trait_votes=votes, body_bonus=bonus)
 
 
 def _link_votes(model: Model, tag: Vertex, sample: Sample) -> Floats:
@@ -149,11 +160,16 @@ def _suspects(examples: Examples, scores: Floats) -> Flags:
     return examples.have(Origin.READ) & (scores > max(line, np.median(scores[~is_spam])))
 
 
-def _threshold(of_ham: Floats, of_spam: Floats) -> float:
+def _threshold(
+    of_ham: Floats,
+    of_spam: Floats,
+    above_most: float = TUNING.above_most,
+    towards_spam: float = TUNING.towards_spam,
+) -> float:
     usual, most = np.quantile(of_ham, [0.5, 0.9])
-    lowest = float(max(usual + TUNING.above_usual, most + TUNING.above_most))
+    lowest = float(max(usual + TUNING.above_usual, most + above_most))
     # Spam that scores like good mail is most likely good mail that someone junked.
     if not len(of_spam := of_spam[of_spam > lowest]):
         return lowest
-    between = float(usual + TUNING.towards_spam * (np.quantile(of_spam, 0.1) - usual))
+    between = float(usual + towards_spam * (np.quantile(of_spam, 0.1) - usual))
     return max(lowest, between)

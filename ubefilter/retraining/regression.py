@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from ubefilter.features.schema import Schema, Slots
 from ubefilter.model.adjustment import Adjustment
-from ubefilter.model.guard import guarded
 from ubefilter.retraining.examples import Floats
 
 SHARES = {
@@ -114,8 +113,8 @@ class Regression:
         by_side = [weights]
         if header_weights is not None and filled[schema.numbers["form"]]:
             by_side.append(header_weights)
-        self._is_guarded = len(by_side) > 1
-        self._side_of = (is_header & self._is_guarded).astype(int)
+        self.is_guarded = len(by_side) > 1
+        self._side_of = (is_header & self.is_guarded).astype(int)
         self._shares = np.array([SHARES[view.name] for view in schema.views])
         # Mail without headers must not seem less like itself than other mail does.
         self._shares /= np.bincount(self._side_of, self._shares * filled)[self._side_of].clip(1e-9)
@@ -125,15 +124,15 @@ class Regression:
                 kernels[side] += share * view.likeness()
         self._inverses = np.linalg.inv(kernels)
 
-    def held_out(self, points: Floats) -> Floats:
+    def held_out(self, points: Floats, by_body: bool = False) -> Floats:
         """What each message gains, if all the others are to gain these points."""
         pushes = self._pushes(points)
         sides = points / len(pushes) - pushes / self._inverses.diagonal(axis1=1, axis2=2)
-        if not self._is_guarded:
+        if not self.is_guarded:
             return np.asarray(sides[0])
         constants = self._bias * pushes.sum(axis=1, keepdims=True)
-        halves, constant = (sides - constants).T.tolist(), float(constants.sum())
-        return np.array([guarded(head, body, 0.0) + constant for body, head in halves])
+        halves = sides - constants
+        return np.asarray(2 * (halves[0] if by_body else halves.max(axis=0)) + constants.sum())
 
     def _pushes(self, points: Floats) -> Floats:
         """One row for each side."""

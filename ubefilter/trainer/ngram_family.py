@@ -171,7 +171,10 @@ class NgramFamily:
     def _fit_traits(self, vectors: Vectors, train: Indices, cells: Matrix) -> Floats:
         weights = vectors.weights[train]
         weights = weights * min(1, TRAIT_MESSAGES / (weights.sum() or 1))
-        prior = np.array(self.general.scorer.trait_weights) if self.general else _PRIOR
+        prior = _PRIOR.copy()
+        if self.general:
+            learnt = self.general.scorer.trait_weights
+            prior[: len(learnt)] = learnt
         labels, penalty = vectors.is_spam[train], self.recipe.ngram.trait_penalty
         fitted = fit_trait_weights(cells, labels, weights, prior, np.sign(_PRIOR), penalty)
         # So that forging a known domain is no better than using an unknown one.
@@ -203,6 +206,7 @@ class NgramFamily:
             trait_shares=tuple(trait_shares.tolist()),
             handicap=settings.disagreement if is_guarded else None,
             support_gain=SUPPORT_GAIN if is_guarded and not self.recipe.starter else None,
+            has_leeway=is_guarded and not self.recipe.starter,
         )
         if not (of_body and self.general):
             return scorer

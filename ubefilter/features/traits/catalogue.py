@@ -1,5 +1,10 @@
-"""Every trait of model format 3. A model stores weights by their order, so it never changes."""
+"""Every trait of model format 3.
 
+A model stores weights by their order, so a new trait goes last in TRAITS. Models that were trained
+without it give it no weight.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 Found = dict[str, str]
@@ -122,9 +127,17 @@ _BY_PART = {
         ),
     ),
 }
-TRAITS = tuple(
-    Trait(name, part, prior, sentence)
-    for part, rows in _BY_PART.items()
-    for name, prior, sentence in rows
+TRAITS = (
+    *(
+        Trait(name, part, prior, sentence)
+        for part, rows in _BY_PART.items()
+        for name, prior, sentence in rows
+    ),
+    Trait("domain-like-brand", "sender", 5, "Its domain is spelt to look like {}."),
+    Trait("attached-page-acts", "links", 3, "An attached page has a script or a password field."),
 )
 NUMBERS = {trait.name: number for number, trait in enumerate(TRAITS)}
+
+
+def for_every_trait(weights: Sequence[float]) -> list[float]:
+    return [*weights, *[0.0] * (len(TRAITS) - len(weights))]

@@ -11,9 +11,12 @@ from ubefilter.message.mime import Message
 MAX_LINKS = 100
 MAX_HOSTS = 20
 MAX_ATTACHMENTS = 10
+MAX_PAGE_BYTES = 200_000
 SCANT_CHARS = 200
 
 _HOST = re.compile(rf"://(?:[^\s/@]{{0,100}}+@)?([\w.-]{{1,{MAX_HOST_CHARS}}})")
+# Famous sites redirect to whatever a link names.
+_ONWARD = re.compile(r"(?:=https?(?::|%3a)(?:/|%2f){2}|/amp/s/)([\w.-]{4,100})", re.IGNORECASE)
 _WRITTEN = re.compile(r"://[^\s<>\"]++")
 _SHOWN_HOST = re.compile(r"\s*+(?:https?://|(?=www\.))([\w.-]{4,100}+)\S*+\s*+", re.IGNORECASE)
 _ADDRESS_IN_LINK = re.compile(r"#[^\s/#@]{0,100}+@")
@@ -33,6 +36,8 @@ _ENDINGS = {
         "attached-program",
     ),
 }
+_DOCUMENTS = frozenset("pdf doc docx xls xlsx jpg jpeg png mp3 wav".split())
+_ACTIVE = re.compile(rb"<script|type\s*+=\W{0,3}password|http-equiv\W{1,3}refresh", re.IGNORECASE)
 _SIGNED_TYPES = {"pdf": "application/pdf", "jpg": "image/", "jpeg": "image/", "png": "image/"}
 
 
@@ -46,6 +51,7 @@ def targets(message: Message, text: Callable[[], str]) -> list[str]:
 
 def hosts(links: Sequence[str]) -> list[str]:
     found = [host[1].lower().strip(".") for link in links if (host := _HOST.search(link, 0, 400))]
+    found += [host.lower().strip(".") for host in _ONWARD.findall(" ".join(links[:5])[:2000])]
     return [host for host in dict.fromkeys(found) if "." in host][:MAX_HOSTS]
 
 
@@ -106,11 +112,16 @@ def _anchor_traits(
                 found["link-text-differs"] = f"{said.domain}, but leads to {goes.domain}"
 
 
-def attachment_traits(found: Found, message: Message, text: str) -> None:
+def attachment_traits(found: Found, message: Message, home: Place, text: str) -> None:
     """`text` is that of the body and of PDFs."""
     for each in message.attachments[:MAX_ATTACHMENTS]:
         if (ending := name_ending(each.file_name).strip()) in _ENDINGS:
-            found[_ENDINGS[ending]] = ending
+            found[kind := _ENDINGS[ending]] = ending
+            inner = name_ending(each.file_name.rstrip(". ").rpartition(".")[0])
+            if inner in _DOCUMENTS and kind != "attached-archive":
+                found["attached-in-disguise"] = f"like a .{inner}, but ends in .{ending}"
+            if kind == "attached-page" and _ACTIVE.search(each.content(MAX_PAGE_BYTES)):
+                found["attached-page-acts"] = ""
         elif claimed := _SIGNED_TYPES.get(ending):
             real = each.real_type
             if real and not real.startswith(claimed):
@@ -118,7 +129,8 @@ def attachment_traits(found: Found, message: Message, text: str) -> None:
     attached = message.attached
     for trait, links in (("qr-code", attached.qr_links), ("pdf-link", attached.links)):
         for each_place in map(place, hosts(links[:MAX_LINKS])):
-            if each_place.kind not in REPUTABLE:
+            is_home = each_place == home and home.kind is Kind.UNKNOWN
+            if not is_home and each_place.kind not in REPUTABLE:
                 found.setdefault(trait, each_place.domain)
     if attached.text and len(text) - len(attached.text) < SCANT_CHARS // 2:
         found["text-only-in-pdf"] = ""

@@ -29,11 +29,17 @@ BRANDS = frozenset(
     verizon xfinity tmobile vodafone telekom ionos cpanel godaddy marriott venmo zelle westernunion
     moneygram quickbooks""".split()
 )
+SURNAMES = frozenset("norton mcafee schwab marriott disney santander ledger trezor meta".split())
+"""Those of them that people are called too."""
 
 _ADDRESS = re.compile(r"[\d.]+|0x\w+")
+# Hosting companies name each customer's machine after its address.
+_NAMED_BY_ADDRESS = re.compile(r"(?:[a-z0-9]{1,4}-)?\d{1,3}(?:[.-]\d{1,3}){3}\.")
 _SCHOOL = re.compile(r"(?:edu|ac|sch|k12)\b")
 _GOVERNMENT = ("gov", "mil", "gov.uk", "gov.au", "gouv.fr", "gc.ca")
 _PLACEHOLDERS = ("example.com", "example.net", "example.org")
+_WORD = re.compile("[a-z0-9]+")
+_PLURAL_UPS = re.compile(r"(?<=[a-z]-)[Uu]ps\b")
 _ALIKE_LETTERS = str.maketrans("01i5", "olls", "-")
 
 
@@ -68,7 +74,7 @@ class Place(NamedTuple):
 @lru_cache(maxsize=4096)
 def place(host: str) -> Place:
     """`host` is in lower case, and has at most MAX_HOST_CHARS."""
-    if _ADDRESS.fullmatch(host):
+    if _ADDRESS.fullmatch(host) or _NAMED_BY_ADDRESS.match(host):
         return Place(host, Kind.ADDRESS)
     domain = registered_domain(host, private=False)
     return Place(domain, Kind.PLACEHOLDER if domain in _PLACEHOLDERS else _kind(host, domain))
@@ -100,6 +106,11 @@ def brands_in(words: list[str]) -> set[str]:
     pairs = [first + second for first, second in pairwise(words)]
     triples = [pair + third for pair, third in zip(pairs, words[2:], strict=False)]
     return {*words, *pairs, *triples} & BRANDS
+
+
+def brands_named(text: str) -> set[str]:
+    """Follow-ups and pop-ups are not from UPS."""
+    return brands_in(_WORD.findall(_PLURAL_UPS.sub("", text).lower()))
 
 
 def is_listed_brand(name: str) -> bool:

@@ -40,7 +40,7 @@ def profile(content: Content, words: Hashes) -> Profile:
         recipient_traits(found, sender, home, recipient, subject)
     _header_traits(found, content)
     links.link_traits(found, message, content.targets, content.target_hosts, home, text)
-    links.attachment_traits(found, message, text)
+    links.attachment_traits(found, message, home, text)
     wording_traits(found, words)
     if "@" in (opening := text[:OPENING_CHARS]) and _GREETED_ADDRESS.search(opening.lower()):
         found["greets-address"] = ""

@@ -10,11 +10,14 @@ from ubefilter.features.traits.catalogue import Found
 from ubefilter.features.traits.parties import Origin, Party
 from ubefilter.features.traits.places import (
     BRANDS,
+    MIN_EDITED_CHARS,
     REPUTABLE,
+    SURNAMES,
     Kind,
     Place,
     belongs_to,
     brands_in,
+    brands_named,
     is_listed_brand,
     near_outlines,
     one_shorter,
@@ -36,6 +39,7 @@ _DAEMON_WORDS = frozenset(
     """mail mailer daemon delivery system subsystem service postmaster internet microsoft outlook
     administrator""".split()
 )
+_AFFIXES = ROLES | frozenset("inc llc ltd corp co gmbh hr payroll secure portal login".split())
 _LOOKS_LIKE = {outline(brand): brand for brand in BRANDS if len(brand) > 4}
 
 WORD = re.compile("[a-z0-9]+")
@@ -105,7 +109,7 @@ def _sender_traits(found: Found, sender: Party, words: list[str], home: Place) -
     host = sender.host if home.domain else ""
     is_named = _is_named(words, host, home.label)
     _name_traits(found, sender, home, words, is_named)
-    if claimed := _claimed_brand(words, home, is_named):
+    if claimed := _claimed_brand(sender, words, home, is_named):
         trait, brand = claimed
         source = _ORIGINS.get(kind, "comes from a domain that few know")
         if is_doubted:
@@ -123,15 +127,28 @@ def _is_named(words: list[str], host: str, label: str) -> bool:
     return len(label) > 1 and (label in words or label in "".join([word[0] for word in words]))
 
 
-def _claimed_brand(words: list[str], home: Place, is_named: bool) -> tuple[str, str] | None:
+def _claimed_brand(
+    sender: Party, words: list[str], home: Place, is_named: bool
+) -> tuple[str, str] | None:
     """The trait and the brand, if the name is that of a brand whose domain this is not."""
-    if brands := brands_in(words):
+    if brands := brands_named(unmask(sender.name[:MAX_NAME_CHARS])) - _surname(sender, words):
         is_own = any(belongs_to(home, brand) for brand in brands)
         return None if is_own or home.kind is Kind.FAMOUS else ("brand-in-name", min(brands))
     if is_named or home.kind in REPUTABLE:
         return None
     name = "".join([word for word in words if word not in ROLES])
     return ("company-in-name", name) if len(name) > 3 and is_listed_brand(name) else None
+
+
+def _surname(sender: Party, words: list[str]) -> set[str]:
+    """That of Emma Norton, whose mailbox is named after her."""
+    given = words[-1:] if "," in sender.name else words[:1]
+    if not (1 < len(words) < 4 and ROLES.isdisjoint(words)) or given[0] in BRANDS:
+        return set()
+    own = SURNAMES.intersection(words)
+    letters = "".join(WORD.findall(sender.mailbox))
+    is_hers = given[0] in letters or any(given[0][0] + each in letters for each in own)
+    return set(own) if is_hers else set()
 
 
 def _as_written(brand: str, name: str) -> str:
@@ -196,8 +213,10 @@ def _address_traits(found: Found, sender: Party, home: Place) -> None:
     if home.label in BRANDS:
         return
     parts = WORD.findall(sender.host.rpartition(".")[0])
-    if brands := brands_in(parts) or _LOOKS_LIKE.keys() & map(outline, [*parts, home.label]):
-        found["brand-in-domain"] = _LOOKS_LIKE.get(min(brands), min(brands))
+    if brands := brands_in(parts):
+        found["brand-in-domain"] = min(brands)
+    elif outlines := _LOOKS_LIKE.keys() & map(outline, [*parts, home.label]):
+        found["domain-like-brand"] = _LOOKS_LIKE[min(outlines)]
 
 
 def subject_traits(found: Found, subject: str) -> None:
@@ -205,7 +224,7 @@ def subject_traits(found: Found, subject: str) -> None:
     is_accused = "brand-in-name" in found or "company-in-name" in found
     if is_accused or "from-mail-system" in found or _OBSCURE_ORIGINS.isdisjoint(found):
         return
-    if brands := brands_in(WORD.findall(subject.lower())):
+    if brands := brands_named(subject):
         found["brand-in-subject"] = min(brands)
 
 
@@ -247,6 +266,8 @@ def _imitates(sender: Place, own: Place) -> bool:
     if first == second:
         # A site may well have its name under .de and .com, but hardly under .co and .com.
         return sender.kind is Kind.ABUSED or sender.domain in one_shorter(own.domain)
+    if len(second) >= MIN_EDITED_CHARS and f"-{second}-" in f"-{first}-":
+        return _AFFIXES.issuperset(WORD.findall(first.replace(second, "")))
     # Most pairs have few letters in common, which is quicker to see.
     if len(set(first) ^ set(second)) > 4 and not first.startswith("xn--"):
         return False
