@@ -185,6 +185,13 @@ def test_a_user_who_junks_much_good_mail_neither_teaches_that_nor_stops_the_othe
     assert host.score(campaign(2)) >= 5 > max(host.score(ham(n)) for n in range(500, 520))
 
 
+def test_a_careless_users_slip_does_not_second_anothers_rescue(host):
+    host.say(ANNA, "spam", [ham(n).replace(b"From: ", b"From: %d" % n) for n in range(500, 540)])
+    for number, user in enumerate((ANNA, DORA)):
+        host.say(user, "ham", [spam(500).replace(b"From: ", b"From: %d" % number)])
+    assert host.score(spam(500)) >= 5
+
+
 def test_nobody_pushes_anothers_corrections_out_of_the_store_or_the_sample(tmp_path):
     spool = Spool(tmp_path)
     spool.configure("[corrections]\nmax_messages = 10\n")

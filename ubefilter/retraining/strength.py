@@ -58,17 +58,19 @@ def weigh_labels(examples: Examples, trust_flagged: bool) -> Floats:
 
 def _personal(examples: Examples) -> Flags:
     """The labels that speak for one user alone, since no other user has seconded them."""
-    records = examples.records
-    is_personal = np.array([each.is_personal for each in records], np.bool_) | _careless(examples)
+    records, is_careless = examples.records, _careless(examples)
+    is_personal = np.array([each.is_personal for each in records], np.bool_) | is_careless
     owners = np.array([each.owner for each in records])
-    for row in np.flatnonzero(is_personal)[-MAX_MOVES:].tolist():
+    # Or a hijacker who rescues all his spam would sooner or later be seconded by a slip.
+    is_heard = ~np.isin(owners, owners[is_careless])
+    for row in np.flatnonzero(is_personal & (is_heard | examples.is_spam))[-MAX_MOVES:].tolist():
         word, (near, shares) = records[row], examples.resemblance.near(row)
         alike = near[shares >= SAME_TEXT].tolist()
         if not word.is_spam:
             alike += _counterpart(examples, owners, row)
         is_personal[row] = not any(
             other.is_deliberate and other.is_spam == word.is_spam and other.owner != word.owner
-            for other in map(records.__getitem__, alike)
+            for other in (records[each] for each in alike if is_heard[each])
         )
     return is_personal
 

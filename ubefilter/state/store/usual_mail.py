@@ -15,8 +15,8 @@ from ubefilter.state.store.records import ESTABLISHED_SECONDS, Origin
 
 NEWEST = 5000
 MIN_COPIES = 3
-ALIKE = 0.75
-"""The share of their sketches in which copies agree."""
+ALIKE = 0.5
+"""The share of their sketches in which texts from one template agree."""
 
 
 class UsualMail:
