@@ -66,6 +66,21 @@ def test_a_senders_later_mail_follows_the_correction_for_that_user_alone(site):
     assert site.is_spam(letter(2)) is True
 
 
+def test_a_sender_of_both_kinds_is_tagged_again_only_after_three_junked_in_a_row(site):
+    def rescue_tagged(text):
+        verdict = Verdict(Action.TAG, 5.0, Reason.CORRECTION, "0" * 12)
+        site.learn("ham", stamp(letter(text), verdict, PolicySettings()))
+
+    site.learn("spam", letter(1))
+    rescue_tagged(2)
+    followed = [site.is_spam(letter(99))]
+    for text in (3, 4, 5):
+        site.learn("spam", letter(text))
+        followed.append(site.is_spam(letter(99)))
+    assert followed == [False, None, None, True]
+    assert site.is_spam(letter(3)) is True
+
+
 def test_a_campaign_follows_whoever_sends_it(site):
     for text in range(20):
         site.learn("spam", letter(text, "a@one.example", "Alice 17"))

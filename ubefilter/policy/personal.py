@@ -16,6 +16,7 @@ from ubefilter.mailboxes.mailings import claimed_sender, claims_own_signature, i
 from ubefilter.message.mime import Message
 from ubefilter.message.sketch import SKETCH_BYTES
 from ubefilter.policy.headers import recorded_verdict
+from ubefilter.policy.verdict import Reason
 from ubefilter.senders.kinds import Standing
 from ubefilter.senders.sender import Sender
 from ubefilter.state.keyed_tables import (
@@ -30,6 +31,8 @@ REMEMBERED_RECIPIENTS = 1024
 BAND_BYTES = 4
 MIN_BANDS = 4
 """Of a sketch's 16. Texts with 80% in common nearly always share so many, and with 50% hardly."""
+JUNKED_IN_A_ROW = 3
+"""Messages of a mixed sender, before all its mail is tagged again."""
 
 _BANDS = [(bytes([at]), slice(at, at + BAND_BYTES)) for at in range(0, SKETCH_BYTES, BAND_BYTES)]
 _ENTRY = struct.Struct("<qB")
@@ -45,6 +48,9 @@ _FOLLOWS = {
     _UNCHECKED: (_VERIFIED | _UNCHECKED, _ANY),
 }
 
+_MIXED = 0
+"""In place of those bits: the user had to rescue mail that her own correction got tagged. So the
+sender sends both kinds, as a contact form or a forum does."""
 _NAMES_SCOPES = 2
 """In a user's own entry: the table says in which scopes she has bands. Older tables did not."""
 
@@ -162,10 +168,13 @@ def correction_keys(
     ]
     # Spam often forges its recipient's own address.
     own = {user, *delivered_to(message.server_fields)}
+    senders = []
     if author and not is_post and own.isdisjoint((author, author.partition("@")[0])):
-        keys += [secret.hash("sender", user, _sender_key(message, each)) for each in (False, True)]
-    bits = follows << _SPAM_SHIFT * is_spam
-    return user_key(user, secret) + b"".join(_ENTRY.pack(key, bits) for key in keys)
+        senders = [secret.hash("sender", user, _sender_key(message, e)) for e in (False, True)]
+    entries = [(key, follows << _SPAM_SHIFT * is_spam) for key in [*keys, *dict.fromkeys(senders)]]
+    if recorded and recorded.reason == Reason.CORRECTION and recorded.is_spam and not is_spam:
+        entries += [(key, _MIXED) for key in senders]
+    return user_key(user, secret) + b"".join(_ENTRY.pack(*each) for each in entries)
 
 
 def user_key(user: str, secret: Secret) -> bytes:
@@ -174,9 +183,15 @@ def user_key(user: str, secret: Secret) -> bytes:
 
 def table_entries(oldest_first: Iterable[bytes]) -> dict[int, int]:
     entries: dict[int, int] = {}
+    junked_since_rescue: dict[int, int] = {}
     for key, bits in _ENTRY.iter_unpack(b"".join(oldest_first)):
         # A later correction takes the place of an earlier one for the mail that it covers.
         opposite = (bits << _SPAM_SHIFT | bits >> _SPAM_SHIFT) & 0xFF
+        if bits == _MIXED or key in junked_since_rescue:
+            count = junked_since_rescue[key] + 1 if bits >> _SPAM_SHIFT else 0
+            junked_since_rescue[key] = count
+            if 0 < count < JUNKED_IN_A_ROW:
+                bits = 0
         entries[key] = entries.get(key, 0) & ~opposite | bits
     return entries
 
