@@ -45,8 +45,6 @@ def with_file(data, name, author="a@b.example"):
         ("forms.gle", Kind.HOSTING),
         ("ipfs.io", Kind.HOSTING),
         ("qzwv-com.translate.goog", Kind.HOSTING),
-        ("7.2.0.192.host.secureserver.net", Kind.ADDRESS),
-        ("ec2-192-0-2-7.compute-1.amazonaws.com", Kind.ADDRESS),
         ("bit.ly", Kind.SHORTENER),
         ("qzwv-notice.com", Kind.UNKNOWN),
         ("qzwv-notice.es", Kind.UNKNOWN),
@@ -133,6 +131,8 @@ def test_a_domain_that_is_not_valid_punycode_is_judged_like_any_other(label):
         ("Emma Norton <billing4471@gmail.com>", True),
         ("Norton Support <norton@qzwv.com>", True),
         ("Team Norton <team@qzwv.com>", True),
+        ("My Norton <my@qzwv.com>", True),
+        ("Banco Santander <banco@qzwv.com>", True),
         ("Parcel-UPS <a@qzwv.com>", True),
     ],
 )
@@ -148,6 +148,21 @@ def test_a_famous_sites_redirect_is_judged_by_where_it_leads(onward):
     found = traits(body=f"See https://www.google.com/{onward}")
     assert found["link-abused"] == "qzwv.top"
     assert "links-well-known" not in found
+
+
+def test_an_obscure_link_gains_nothing_by_naming_famous_sites():
+    onward = "?a=https://google.com&b=https://apple.com&c=https://paypal.com"
+    assert traits(body=f"https://qzwv.top/{onward}") == traits(body="https://qzwv.top/")
+
+
+@pytest.mark.parametrize("host", ["7.2.0.192.host.secureserver.net", "ip-10-0-0-5.ec2.internal"])
+def test_a_host_that_is_named_by_its_address_is_a_sign_in_a_link_but_not_in_from(host):
+    assert traits(body=f"See https://{host}/a")["link-address"] == host
+    assert "from-abused" not in traits(f"root@{host}")
+
+
+def test_an_ordinary_word_is_no_misspelt_brand():
+    assert "domain-like-brand" not in traits("anna@zeile.de")
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,9 @@ def test_one_users_rescues_lower_nobody_elses_protection_until_another_agrees(ho
 
 
 @pytest.mark.parametrize(("copies", "follows"), [(0, True), (3, False)])
-def test_junking_a_text_that_the_site_often_gets_reaches_only_its_sender(host, copies, follows):
+def test_junking_a_text_that_the_site_often_gets_reaches_only_its_sender(tmp_path, copies, follows):
+    host = Host(tmp_path)
+
     def notice(shop):
         head = b"From: orders@shop%d.example\nSubject: Order %d\n\n" % (shop, shop)
         return head + ham(700).partition(b"\n\n")[2]
@@ -91,8 +93,8 @@ def test_junking_a_text_that_the_site_often_gets_reaches_only_its_sender(host, c
 
     for shop in range(copies):
         host.spool.put(notice(shop), "", DORA, day=shop)
-    host.retrain()
     host.say(ANNA, "spam", [notice(8)])
+    host.retrain("--quick")
     assert is_tagged(notice(8))
     assert is_tagged(notice(9)) is follows
 

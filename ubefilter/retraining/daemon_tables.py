@@ -28,19 +28,25 @@ from ubefilter.state.store.labelling import MARK
 from ubefilter.state.store.records import Origin
 from ubefilter.state.store.shares import by_share
 from ubefilter.state.store.store import REVISION
-from ubefilter.state.store.usual_mail import UsualMail
+from ubefilter.state.store.usual_mail import UsualMail, count_parsed
 
 MAX_FOLLOWED = 20_000
 """The newest corrections that the daemons follow, with a fair share for each user."""
+_PARSED = "parsed_for_keys"
 
 
 def publish_tables(database: Database, config: Config) -> None:
     """Each is written only if what it is made from has changed."""
-    _publish_senders(database, config, publish_corrections(database, config))
+    # What is usual at a site shows only as its mail is parsed, which may follow a correction.
+    parsed, before = count_parsed(database), database.get(_PARSED)
+    people = publish_corrections(database, config, anew=parsed > 2 * before)
+    if not before <= parsed <= 2 * before:
+        database.put(_PARSED, parsed)
+    _publish_senders(database, config, people)
 
 
-def publish_corrections(database: Database, config: Config) -> People:
-    """Who the users are, and what each has said."""
+def publish_corrections(database: Database, config: Config, anew: bool = False) -> People:
+    """Who the users are, and what each has said. `anew` makes every correction's keys again."""
     state_dir, delimiters = config.state_dir, config.policy.recipient_delimiter
     # Each in a transaction, or a slow caller could write an old file over a newer one.
     with database.transaction():
@@ -51,10 +57,10 @@ def publish_corrections(database: Database, config: Config) -> People:
         return people
     secret = site_secret(state_dir)
     names = _version_of(people, secret)
-    if has_table and database.get(personal.TABLE) == database.get(REVISION) ^ names:
+    if has_table and not anew and database.get(personal.TABLE) == database.get(REVISION) ^ names:
         return people
     # Parsing takes time, so it is done before other writers are locked out.
-    made = list(_missing_keys(database, config, people, secret))
+    made = list(_missing_keys(database, config, people, secret, anew))
     with database.transaction():
         database.run_each("UPDATE corrections SET personal_keys = ? WHERE sequence = ?", made)
         keys = [keys for _, _, keys in _followed(database)]
@@ -80,13 +86,13 @@ def _followed(database: Database) -> list[tuple[int, str, bytes | None]]:
 
 
 def _missing_keys(
-    database: Database, config: Config, people: People, secret: Secret
+    database: Database, config: Config, people: People, secret: Secret, anew: bool
 ) -> Iterator[tuple[bytes, int]]:
     """Those of new corrections, and of users whose mailbox has since become known."""
     usual = UsualMail(database)
     for sequence, user, keys in _followed(database):
         mailbox = people.mailbox(user)
-        if not (keys and keys.startswith(personal.user_key(mailbox, secret))):
+        if anew or not (keys and keys.startswith(personal.user_key(mailbox, secret))):
             query = """SELECT raw, corrections.is_spam, coalesce(arrived, learned)
                 FROM corrections LEFT JOIN messages USING (identity) WHERE sequence = ?"""
             for raw, is_spam, arrived in database.rows(tuple[bytes, bool, float], query, sequence):

@@ -134,7 +134,9 @@ TRAITS = (
         for name, prior, sentence in rows
     ),
     Trait("domain-like-brand", "sender", 5, "Its domain is spelt to look like {}."),
-    Trait("attached-page-acts", "links", 3, "An attached page has a script or a password field."),
+    Trait(
+        "attached-page-acts", "links", 3, "An attached page has a script, a redirect or a login."
+    ),
 )
 NUMBERS = {trait.name: number for number, trait in enumerate(TRAITS)}
 

@@ -17,6 +17,8 @@ SCANT_CHARS = 200
 _HOST = re.compile(rf"://(?:[^\s/@]{{0,100}}+@)?([\w.-]{{1,{MAX_HOST_CHARS}}})")
 # Famous sites redirect to whatever a link names.
 _ONWARD = re.compile(r"(?:=https?(?::|%3a)(?:/|%2f){2}|/amp/s/)([\w.-]{4,100})", re.IGNORECASE)
+# Hosting companies name each customer's machine after its address.
+_NAMED_BY_ADDRESS = re.compile(r"(?:[a-z0-9]{1,4}-)?\d{1,3}(?:[.-]\d{1,3}){3}\.")
 _WRITTEN = re.compile(r"://[^\s<>\"]++")
 _SHOWN_HOST = re.compile(r"\s*+(?:https?://|(?=www\.))([\w.-]{4,100}+)\S*+\s*+", re.IGNORECASE)
 _ADDRESS_IN_LINK = re.compile(r"#[^\s/#@]{0,100}+@")
@@ -51,7 +53,10 @@ def targets(message: Message, text: Callable[[], str]) -> list[str]:
 
 def hosts(links: Sequence[str]) -> list[str]:
     found = [host[1].lower().strip(".") for link in links if (host := _HOST.search(link, 0, 400))]
-    found += [host.lower().strip(".") for host in _ONWARD.findall(" ".join(links[:5])[:2000])]
+    for link in links[:5]:
+        onward, host = _ONWARD.search(link, 0, 400), _HOST.search(link, 0, 400)
+        if onward and host and place(host[1].lower().strip(".")).kind in _HARMLESS:
+            found.append(onward[1].lower().strip("."))
     return [host for host in dict.fromkeys(found) if "." in host][:MAX_HOSTS]
 
 
@@ -60,7 +65,7 @@ def link_traits(
 ) -> None:
     if message.image_count >= 5:
         found["many-images"] = ""
-    places = {each for each in map(place, link_hosts) if not _says_nothing(each)}
+    places = {each for each in map(_link_place, link_hosts) if not _says_nothing(each)}
     if not places:
         return
     domains, kinds = {each.domain for each in places}, {each.kind for each in places}
@@ -86,6 +91,10 @@ def link_traits(
         found["very-many-links"] = ""
     if anchors := message.anchors:
         _anchor_traits(found, anchors, links, text)
+
+
+def _link_place(host: str) -> Place:
+    return Place(host, Kind.ADDRESS) if _NAMED_BY_ADDRESS.match(host) else place(host)
 
 
 def _says_nothing(target: Place) -> bool:

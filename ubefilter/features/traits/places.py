@@ -29,12 +29,10 @@ BRANDS = frozenset(
     verizon xfinity tmobile vodafone telekom ionos cpanel godaddy marriott venmo zelle westernunion
     moneygram quickbooks""".split()
 )
-SURNAMES = frozenset("norton mcafee schwab marriott disney santander ledger trezor meta".split())
+SURNAMES = frozenset("norton mcafee schwab marriott ledger".split())
 """Those of them that people are called too."""
 
 _ADDRESS = re.compile(r"[\d.]+|0x\w+")
-# Hosting companies name each customer's machine after its address.
-_NAMED_BY_ADDRESS = re.compile(r"(?:[a-z0-9]{1,4}-)?\d{1,3}(?:[.-]\d{1,3}){3}\.")
 _SCHOOL = re.compile(r"(?:edu|ac|sch|k12)\b")
 _GOVERNMENT = ("gov", "mil", "gov.uk", "gov.au", "gouv.fr", "gc.ca")
 _PLACEHOLDERS = ("example.com", "example.net", "example.org")
@@ -74,7 +72,7 @@ class Place(NamedTuple):
 @lru_cache(maxsize=4096)
 def place(host: str) -> Place:
     """`host` is in lower case, and has at most MAX_HOST_CHARS."""
-    if _ADDRESS.fullmatch(host) or _NAMED_BY_ADDRESS.match(host):
+    if _ADDRESS.fullmatch(host):
         return Place(host, Kind.ADDRESS)
     domain = registered_domain(host, private=False)
     return Place(domain, Kind.PLACEHOLDER if domain in _PLACEHOLDERS else _kind(host, domain))

@@ -143,7 +143,11 @@ def _claimed_brand(
 def _surname(sender: Party, words: list[str]) -> set[str]:
     """That of Emma Norton, whose mailbox is named after her."""
     given = words[-1:] if "," in sender.name else words[:1]
-    if not (1 < len(words) < 4 and ROLES.isdisjoint(words)) or given[0] in BRANDS:
+    if (
+        not (1 < len(words) < 4 and ROLES.isdisjoint(words))
+        or given[0] in BRANDS
+        or len(given[0]) < 3
+    ):
         return set()
     own = SURNAMES.intersection(words)
     letters = "".join(WORD.findall(sender.mailbox))
@@ -216,7 +220,10 @@ def _address_traits(found: Found, sender: Party, home: Place) -> None:
     if brands := brands_in(parts):
         found["brand-in-domain"] = min(brands)
     elif outlines := _LOOKS_LIKE.keys() & map(outline, [*parts, home.label]):
-        found["domain-like-brand"] = _LOOKS_LIKE[min(outlines)]
+        brand = _LOOKS_LIKE[min(outlines)]
+        # A short word may differ from a brand by an i or an l and mean something else.
+        is_by_chance = len(brand) < 6 and home.label.isascii() and home.label.isalpha()
+        found["brand-in-domain" if is_by_chance else "domain-like-brand"] = brand
 
 
 def subject_traits(found: Found, subject: str) -> None:

@@ -19,6 +19,10 @@ ALIKE = 0.5
 """The share of their sketches in which texts from one template agree."""
 
 
+def count_parsed(database: Database) -> int:
+    return database.number("SELECT count(*) FROM (SELECT 1 FROM vectors LIMIT ?)", NEWEST)
+
+
 class UsualMail:
     def __init__(self, database: Database) -> None:
         self._database = database
