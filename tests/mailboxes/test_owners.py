@@ -29,6 +29,9 @@ def test_a_maildir_and_its_folders_belong_to_the_user_in_its_path(tmp_path, root
         ("/var/mail/vhosts/example.org/alice/mailboxes/INBOX", "/var/mail", "alice@example.org"),
         ("/home/alice/mail/Junk", "/home/*/mail/Junk", "alice"),
         ("/export/alice/good", "/export/*/good", "alice"),
+        ("/home/alice.may/mail/Junk", "/home/*/*/Junk", "alice.may"),
+        ("/home/alice/mail/example.net/bob/mail/Work", "/home/alice/mail", "alice"),
+        ("/data/mail/example.org/alice/mail/Junk", "/data/mail", "alice@example.org"),
         ("/export/good/2019.mbox", "/export/good/*", ""),
     ],
 )
@@ -54,6 +57,13 @@ def test_other_mailboxes_belong_to_a_user_only_if_the_path_tells(path, pattern, 
         ("пример.рф/alice/Maildir", "*/*/Maildir", "alice@xn--e1afmkfd.xn--p1ai"),
         ("home/alice.may/mail", "home/*/mail", "alice.may"),
         ("home/alice.may/Maildir", "home/*/*", "alice.may"),
+        ("home/alice.li/mail", "home/*/*", "alice.li"),
+        ("export/alice.may/mail", "export/*/*", "alice.may"),
+        ("example.org/jo/mail", "*/*/*", "jo@example.org"),
+        ("example.org/ada/mail", "example.org/*/*", "ada@example.org"),
+        ("example.org/alice.li/mail", "example.org/*/*", "alice.li@example.org"),
+        ("example.org/jo/home/Maildir", "example.org/*/home/Maildir", "jo@example.org"),
+        ("alpha.example/mail", "*/*", "mail@alpha.example"),
     ],
 )
 def test_each_layout_of_a_host_tells_the_user_and_the_domain(tmp_path, root, pattern, owner):
@@ -70,6 +80,20 @@ def test_no_folder_that_a_user_makes_is_another_users(tmp_path, inbox):
     (inbox := tmp_path / "example.org/alice" / inbox).mkdir(parents=True)
     folder = inbox.parent / "example.net/bob/mail/Work"
     assert owner_of(str(folder), tmp_path / "*/*") == "alice@example.org"
+
+
+@pytest.mark.parametrize(
+    ("root", "owner"), [("alice/Maildir", "alice"), ("example.org/alice/mail", "alice@example.org")]
+)
+def test_a_folder_that_is_named_like_a_domain_holds_no_users(tmp_path, root, owner):
+    inner = maildir(maildir(tmp_path / root, []) / "lists.example.net/news", [])
+    assert owner_of(str(inner), tmp_path / root / "*/*") == owner
+
+
+def test_a_login_with_a_dot_keeps_its_mbox_folders_in_the_spool(tmp_path):
+    (home := tmp_path / "var/mail/alice.may").mkdir(parents=True)
+    (home / "inbox").touch()
+    assert owner_of(str(home / "Old/2020"), home.parent) == "alice.may"
 
 
 def test_folders_beside_the_inbox_belong_to_its_user(tmp_path):
