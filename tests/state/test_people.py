@@ -89,15 +89,32 @@ def test_an_address_that_other_software_has_wrapped_names_its_person(whom, text)
     assert not mention.search(text.replace("cher", "chen"))
 
 
+@pytest.mark.parametrize("whom", [ANNA, "alpha.example"])
+@pytest.mark.parametrize("link", ["?e=%22{}%22", "%3C{}%3E", "bob%40x.example%2C{}", "x%252C{}"])
+def test_an_address_between_escapes_goes_and_its_neighbours_stay(whom, link):
+    assert HOST.whom(whom).mention().sub("", link.format("anna%40alpha.example")) == link.format("")
+
+
+@pytest.mark.parametrize("start", ["<007.", "<2024-", "<19850102.", "jo%2E", "jo%2B", "ren%C3%A9"])
+def test_an_address_that_only_ends_like_hers_is_someone_elses(start):
+    assert not HOST.whom(ANNA).mention().search(start + ANNA)
+
+
 def test_a_longer_address_is_someone_elses():
     text = "<jo.anna@alpha.example> =alpha.example=anna.may@x.example %3Djoanna%40alpha.example"
     assert not HOST.whom(ANNA).mention().search(text)
 
 
 def test_a_domain_that_was_once_taken_for_a_login_is_still_the_whole_domain():
-    host = People(HOST.mailboxes, HOST.names | {"beta.example": "beta.example"})
+    host = People((*MAILBOXES, "beta.example"), HOST.names | {"beta.example": "beta.example"})
     assert all(map(host.whom("beta.example").covers, [OTHER_ANNA, "beta.example"]))
     assert host.speaker("beta.example") == "@beta.example"
+
+
+def test_a_domain_does_not_cover_a_mailbox_elsewhere_that_is_named_after_it():
+    named = "beta.example@alpha.example"
+    host = People((*MAILBOXES, named), HOST.names | {named: named, "beta.example": named})
+    assert not host.whom("@beta.example").covers(named)
 
 
 def test_a_mailbox_whose_name_holds_the_delimiter_is_not_anothers_extension():

@@ -23,8 +23,14 @@ from ubefilter.state.notes import read_note
 FILE = "people.json"
 
 _AT = "(?:@|%(?:25)?40|&#0?64;|&#x40;)"
-_START = r"(?:(?<![\w.+-])|(?<=%3d|%2f|%20|%3a)|(?<=%253d)|(?<=<)\d{3}[\w.-]{0,64}[.-])"
-"""Of an address: as a word, after an escape in a link, or after the time in a Message-ID."""
+_MARK = "(?:0[9ad]|2[0-46-9cf]|3[a-f]|[57][b-d])"
+"""The hex codes of the spaces and punctuation that end a name in a link."""
+_AFTER_MARK = f"(?<=%{_MARK})|(?<=%25{_MARK})"
+INNER_ESCAPE = f"%(?!(?:25)?{_MARK})"
+"""One that belongs to a name or an address, as %2B and %40 do."""
+WORD_START = rf"(?:(?<![\w.+-])|{_AFTER_MARK})"
+_START = rf"(?:{WORD_START}|(?<=<)\d{{8}}\.?\d\d[\w.-]{{0,64}}[.-])"
+"""Of an address: as a word, or after the date and time in a Message-ID."""
 
 
 class Whom(Struct, frozen=True):
@@ -70,8 +76,9 @@ class Whom(Struct, frozen=True):
                 forms.append(rf"(?<![\w.]){local}={domain}")
                 forms.append(f"(?<==){domain}={local}{extension}(?=@)")  # SRS
             else:
-                anyone = rf"(?<![\w.+=%-])[\w.+=%-]{{1,320}}(?:=|{_AT})"
-                forms.append(rf"(?:{anyone}|(?<![\w.-])){domain}(?:=[\w.+-]{{1,64}}(?=@))?")
+                anyone = rf"(?:[\w.+=-]|{INNER_ESCAPE}){{1,320}}(?:=|{_AT})"
+                start = rf"(?:(?<![\w.+=%-])|{_AFTER_MARK}){anyone}|(?<![\w.-])|{_AFTER_MARK}"
+                forms.append(rf"(?:{start}){domain}(?:=[\w.+-]{{1,64}}(?=@))?")
         return re.compile(rf"(?:{'|'.join(forms) or '(?!)'})(?![\w-]|\.\w)", re.IGNORECASE)
 
 
@@ -86,6 +93,8 @@ class People(Struct, frozen=True):
     delimiters: str = "+"
     unproven: tuple[str, ...] = ()
     """The aliases that only a header names, which a user may have uploaded."""
+    accounts: tuple[str, ...] = ()
+    """The bare logins that have folders. Virtualmin names such a login after its domain."""
 
     def mailbox(self, user: str) -> str:
         """The one name of whoever has this login or address."""
@@ -130,11 +139,9 @@ class People(Struct, frozen=True):
             name = _checked_pattern(pattern)
         if name.startswith("@"):
             # Before it had a mailbox, the domain's bare name may have been taken for a login.
-            people = {
-                each
-                for other, each in self.names.items()
-                if other.endswith(name) or user_name(f"@{other}") == name
-            }
+            alike = [each for each in self.mailboxes if user_name(f"@{each}") == name]
+            people = set(filter(self._as_domain, alike))
+            people.update(each for other, each in self.names.items() if other.endswith(name))
             names = {other for other, each in self.names.items() if each in people}
             names.update(self._aliases_within(people))
             return self._whom(name, frozenset(names), name[1:])
@@ -159,9 +166,11 @@ class People(Struct, frozen=True):
         return Whom(label, names, domain, self.delimiters, frozenset(alike) - names)
 
     def _as_domain(self, name: str) -> str:
-        """`@domain` if this bare name is one of the site's domains, or else ""."""
+        """`@domain` if this bare name is one of the site's domains and no account's, or else ""."""
+        if "@" in name or user_name(name) in self.accounts:
+            return ""
         domain = user_name(f"@{name}")
-        return domain if "@" not in name and any(x.endswith(domain) for x in self.names) else ""
+        return domain if any(each.endswith(domain) for each in self.names) else ""
 
     def _aliases_within(self, people: set[str]) -> Iterator[str]:
         shared = set(self.shared)

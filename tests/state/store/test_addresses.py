@@ -118,6 +118,18 @@ def test_a_login_that_holds_the_delimiter_has_its_own_address(spool):
     assert people(spool).addresses("ann-marie") == {"ann-marie", "ann-marie@example.org"}
 
 
+def test_a_login_that_is_named_after_its_domain_is_not_the_whole_domain(spool):
+    maildir(spool.folder / "home/example.org/Maildir", [note(1)])
+    maildir(spool.folder / "home/example.org/homes/bob/Maildir", [note(2)])
+    spool.configure(ham="home/example.org")
+    host = people(spool)
+    assert host.speaker("example.org") == "example.org"
+    assert host.whom("Example.org").names == {"example.org"}
+    assert not host.whom("example.org").covers(BOB)
+    domain = host.whom("@example.org")
+    assert domain.covers(BOB) and not domain.covers("example.org")
+
+
 def test_plus_addresses_of_an_unknown_mailbox_are_one_user(spool):
     for number, user in enumerate(("kim+1@example.net", "Kim+2@example.net")):
         record(spool.config, Label.HAM, [note(number)], user)

@@ -43,3 +43,22 @@ def test_a_greeting_by_her_full_name_and_her_address_in_base64_go_but_a_namesake
     before = raw % (b"Anna.May", b"YW5uYS5tYXlAYWxwaGEuZXhhbXBsZQ")
     assert redacted(before) == raw % (b"erased", b"erased")
     assert Redactor(People().whom(ANNA)).redacted(b"\nDear anna") == b"\nDear anna"
+
+
+def test_an_alias_that_is_named_after_a_shop_leaves_the_shop_alone():
+    aliases = dict.fromkeys(("shop.com@alpha.example", "anna.may@alpha.example"), (ANNA,))
+    redacted = Redactor(People((ANNA,), {ANNA: ANNA}, aliases).whom(ANNA)).redacted
+    raw = b"From: Shop.com <orders@shop.com>\nCc: %s\n\nDear %s, see https://shop.com/"
+    before = raw % (b"shop.com@alpha.example", b"anna.may")
+    assert redacted(before) == raw % (b"erased@erased.invalid", b"erased")
+
+
+@pytest.mark.parametrize(
+    "link", ["?e={}%3D%3D", "?e={}%3d%3d&x", "%3Fe%3D{}%253D%253D", "%22{}%22"]
+)
+def test_her_address_in_base64_goes_from_between_escapes(link):
+    redacted = Redactor(People().whom("anna.may@alpha.example")).redacted
+    before = link.format("YW5uYS5tYXlAYWxwaGEuZXhhbXBsZQ")
+    assert redacted(f"\n{before}".encode()).decode() == "\n" + link.format("erased")
+    namesake = b"\n?e=anna.may%40beta.example&f=anna.may%2540beta.example&g=anna.may%3Dbeta.example"
+    assert redacted(namesake) == namesake

@@ -92,7 +92,10 @@ def read_people(database: Database, delimiters: str) -> People:
         if len(times) > 1 or (residents and residents.isdisjoint(times)):
             shared.append(alias)
     mailboxes, unproven = sorted(set(names.values())), sorted(aliases.keys() - proven)
-    return People(tuple(mailboxes), names, aliases, tuple(shared), delimiters, tuple(unproven))
+    accounts = tuple(each for each in owners if "@" not in each)
+    return People(
+        tuple(mailboxes), names, aliases, tuple(shared), delimiters, tuple(unproven), accounts
+    )
 
 
 def _names(

@@ -7,8 +7,9 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from ubefilter.mailboxes.owners import is_real_domain
 from ubefilter.message.headers import header_end
-from ubefilter.state.people import Whom, ascii_end
+from ubefilter.state.people import INNER_ESCAPE, WORD_START, Whom, ascii_end
 
 _ERASED = "erased@erased.invalid"
 _NAMED_ERASED = re.compile(
@@ -16,6 +17,7 @@ _NAMED_ERASED = re.compile(
 )
 _FULL_NAME = re.compile(r"[^._]{2,}(?:[._][^._]{2,})+")
 """A local part that is no common word, as `info` or `anna` may be."""
+_WORD_END = rf"(?![\w@+-]|{INNER_ESCAPE}|(?:[.=]|%3d)\w|&#)"
 
 _Code = Callable[[bytes], bytes]
 _Encoding = tuple[bytes, _Code, _Code]
@@ -45,10 +47,11 @@ class Redactor:
         self._clues = {ascii_end(domain).encode() for _, domain in whom.spellings()}
         # Phishing greets its victim as anna.may, and puts her address in its link in base64.
         own = [(local, f"{local}@{domain}") for local, domain in whom.spellings() if local]
-        logins = {local for local, _ in own if _FULL_NAME.fullmatch(local)}
+        # The alias that she gave to a shop may be that shop's domain.
+        logins = {x for x, _ in own if _FULL_NAME.fullmatch(x) and not is_real_domain(x)}
         encoded = {base64.b64encode(each.encode()).decode().rstrip("=") for _, each in own}
         words = "|".join(map(re.escape, sorted(logins | encoded))) or "(?!)"
-        self._word = re.compile(rf"(?<![\w.+-])(?:{words})(?![\w@%+-]|[.=]\w|&#)", re.IGNORECASE)
+        self._word = re.compile(f"{WORD_START}(?:{words}){_WORD_END}", re.IGNORECASE)
         self._clues |= {ascii_end(each).lower().encode() for each in logins | encoded}
 
     def redacted(self, raw: bytes) -> bytes:
