@@ -187,5 +187,19 @@ def test_the_admin_is_known_on_a_unix_socket_too():
     ours, theirs = socket.socketpair()
     with ours, theirs:
         assert is_admin(asyncio.BaseTransport({"socket": ours, "sockname": "", "peername": ""}))
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can connect as another user")
+def test_another_account_on_a_unix_socket_is_not_the_admin():
+    os.seteuid(1234)  # A socket keeps the account that made it.
+    try:
+        ours, theirs = socket.socketpair()
+    finally:
+        os.seteuid(0)
+    with ours, theirs:
+        assert not is_admin(asyncio.BaseTransport({"socket": ours, "sockname": "", "peername": ""}))
+
+
+def test_a_peer_on_another_machine_is_not_the_admin():
     far = {"sockname": ("192.0.2.1", 11333), "peername": ("192.0.2.2", 4000)}
     assert not is_admin(asyncio.BaseTransport(far))
