@@ -161,6 +161,13 @@ def test_a_host_that_is_named_by_its_address_is_a_sign_in_a_link_but_not_in_from
     assert "from-abused" not in traits(f"root@{host}")
 
 
+def test_a_list_that_rewrites_from_does_not_make_its_authors_suspect():
+    post = "Reply-To: jo@gmail.com\nList-Id: <chat.qzwv.org>\n"
+    found = traits("Jo Lind via Chat <chat@qzwv.org>", more=post, to="chat@qzwv.org")
+    assert [name for name in found if TRAITS[NUMBERS[name]].prior > 0] == ["from-unknown"]
+    assert "brand-in-name" in traits("DHL via Chat <chat@qzwv.org>", more=post)
+
+
 def test_an_ordinary_word_is_no_misspelt_brand():
     assert "domain-like-brand" not in traits("anna@zeile.de")
 

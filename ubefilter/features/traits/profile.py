@@ -20,6 +20,11 @@ _WELL_FORMED = {
     b"date": re.compile(rb"[^:]*?\d\s++[A-Za-z]{3,}\s++\d{2,4}\s++\d\d?:\d\d"),
 }
 _MAX_VALUE_BYTES = 300
+_OF_A_REWRITTEN_FROM = frozenset(
+    """name-not-in-domain name-not-in-obscure-domain name-of-role reply-to-free-mail
+    to-sender""".split()
+)
+"""A list puts its own address in From, and the author's in Reply-To."""
 
 
 class Profile(NamedTuple):
@@ -38,6 +43,8 @@ def profile(content: Content, words: Hashes) -> Profile:
         subject_traits(found, subject)
         reply_traits(found, sender, home, content.party(b"reply-to"))
         recipient_traits(found, sender, home, recipient, subject)
+        if " via " in sender.name and b"list-id" in content.first_fields:
+            found = {name: found[name] for name in found if name not in _OF_A_REWRITTEN_FROM}
     _header_traits(found, content)
     links.link_traits(found, message, content.targets, content.target_hosts, home, text)
     links.attachment_traits(found, message, home, text)
