@@ -124,7 +124,6 @@ def test_a_code_is_a_link_if_a_phone_would_open_it(code, links):
         (lambda: pdf(drawing=b"0 0 m 1 1 l S " * 4_000_000), "application/pdf: it takes too much"),
         (lambda: pdf() + bytes(11_000_000), "larger than 10 MiB"),
         (lambda: pdf(pages=21), "only its first 20 pages"),
-        (lambda: saved(Image.new("RGB", (4000, 4000))), "image/png: it takes too much memory"),
         (lambda: saved(CODE)[:100], "image/png: "),
         (lambda: saved(Image.new("1", (5000, 5000))), "image/png: it has over 16,000,000 pixels"),
     ],

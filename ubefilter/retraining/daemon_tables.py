@@ -40,7 +40,7 @@ def publish_tables(database: Database, config: Config) -> None:
     # What is usual at a site shows only as its mail is parsed, which may follow a correction.
     parsed, before = count_parsed(database), database.get(_PARSED)
     people = publish_corrections(database, config, anew=parsed > 2 * before)
-    if not before <= parsed <= 2 * before:
+    if table_path(config.state_dir, personal.TABLE).exists() and not before <= parsed <= 2 * before:
         database.put(_PARSED, parsed)
     _publish_senders(database, config, people)
 
