@@ -7,7 +7,6 @@ most of what an IMAP client waits for. Dovecot runs that script when the socket 
 import os
 import re
 import socket
-import struct
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -16,13 +15,13 @@ from ubefilter.dovecot.sockets import clients
 from ubefilter.errors import UbefilterError
 from ubefilter.files import create_with_access
 from ubefilter.mailboxes.storage import MAX_MESSAGE_BYTES
+from ubefilter.unix_peer import peer_uid
 
 # Version 4 of Dovecot's script protocol: settings, "-", the arguments, a blank line, the input.
 _REQUEST = re.compile(
     rb"VERSION\tscript\t4\t\d+\n((?:[^\n]*=[^\n]*\n)*)-\n(spam|ham)\n(copy|append|undo)\n\n"
 )
 _USER = re.compile(rb"^env_USER=(.*)", re.MULTILINE)
-_PEER = struct.Struct("iII")
 _MAX_REQUEST_BYTES = 16 * 1024
 _CHUNK_BYTES = 1024 * 1024
 
@@ -47,8 +46,7 @@ def _receive(connection: socket.socket, folder: Path) -> None:
         if not (request := _REQUEST.match(head)):
             raise UbefilterError("the request is not from ubefilter's Sieve script.")
         # The store decides whether that account may speak for this user.
-        peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER.size)
-        uid = _PEER.unpack(peer)[1]
+        uid = peer_uid(connection)
         user = b"".join(_USER.findall(request[1])[:1])
         # The store ignores hidden files, so doctor's test teaches nothing.
         name = "." * user.endswith(b"@ubefilter.invalid") + name

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from ubefilter.features.traits.catalogue import TRAITS
+from ubefilter.features.traits.catalogue import TRAITS, for_every_trait
 from ubefilter.model.guard import guarded
 from ubefilter.model.scorer import Features, Scorer, require
 
@@ -57,6 +57,10 @@ class Adjustment(Scorer):
         numbers[self.slots] = np.arange(1, len(self.slots) + 1)
         return numbers, np.concatenate([[[0, self.unknown]], self.rows], dtype=np.float32)
 
+    @cached_property
+    def _trait_votes(self) -> list[float]:
+        return for_every_trait(self.trait_votes)
+
     def prepare(self) -> None:
         _ = self._table
 
@@ -75,8 +79,6 @@ class Adjustment(Scorer):
         if self.body_bonus is not None:
             points = max(points, 2 * sides[0] - header_points + self.body_bonus)
         points += self.intercept
-        if votes := self.trait_votes:
-            points += max(
-                sum([votes[trait] for trait in document.traits if trait < len(votes)]), 0.0
-            )
+        if self.trait_votes:
+            points += max(sum([self._trait_votes[trait] for trait in document.traits]), 0.0)
         return max(points - self.ignored, min(points, 0.0))

@@ -41,7 +41,7 @@ _IMITATIONS = frozenset(
     for name in NUMBERS
     if name.startswith("domain-like-") or name == "name-of-correspondent"
 )
-"""Whoever poses as a colleague writes ordinary text, so that is no excuse for these."""
+"""Whoever poses as a colleague or a brand writes ordinary text, so that is no excuse for these."""
 _WORDS_START = np.array(WORDS_SPAN.start, np.uint32)
 
 

@@ -88,7 +88,7 @@ def _followed(database: Database) -> list[tuple[int, str, bytes | None]]:
 def _missing_keys(
     database: Database, config: Config, people: People, secret: Secret, anew: bool
 ) -> Iterator[tuple[bytes, int]]:
-    """Those of new corrections, and of users whose mailbox has since become known."""
+    """Those of new corrections and of users whose mailbox has since become known, or all `anew`."""
     usual = UsualMail(database)
     for sequence, user, keys in _followed(database):
         mailbox = people.mailbox(user)

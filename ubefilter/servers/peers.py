@@ -2,8 +2,6 @@
 
 import os
 import pwd
-import socket
-import struct
 from asyncio import BaseTransport
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,6 +12,7 @@ from msgspec.structs import replace
 
 from ubefilter.message.mail import Envelope
 from ubefilter.policy.log import log
+from ubefilter.unix_peer import peer_uid
 
 SYSTEM_ACCOUNTS = (range(1000), range(61_184, 65_536))
 """Mail servers run under these. The second holds systemd's dynamic users and `nobody`; above it
@@ -52,8 +51,7 @@ def is_admin(transport: BaseTransport) -> bool:
     owners: set[int] = set()
     with suppress(OSError):
         if not isinstance(own, tuple):
-            ask = transport.get_extra_info("socket").getsockopt
-            owners = {struct.unpack("iII", ask(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[1]}
+            owners = {peer_uid(transport.get_extra_info("socket"))}
         elif peer and _is_local(peer[0], own[0]):
             owners = set(_owners(peer[1], own[1]))
     return bool(owners) and owners <= {0, os.geteuid()}

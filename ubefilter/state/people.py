@@ -6,7 +6,6 @@ learns the rest from delivered mail, and publishes it in a file that the daemons
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -17,6 +16,7 @@ from ubefilter.config.patterns import parse_address_pattern, split_address
 from ubefilter.config.site import Config
 from ubefilter.errors import UbefilterError
 from ubefilter.mailboxes.owners import user_name
+from ubefilter.message.domains import in_unicode
 from ubefilter.state.directory import file_version, publish_file
 from ubefilter.state.notes import read_note
 
@@ -201,9 +201,7 @@ def _also_in_a_link(text: str) -> str:
 
 
 def _in_unicode(domain: str) -> str:
-    with suppress(UnicodeError):
-        return re.sub(r"xn--([^.]+)", lambda label: label[1].encode().decode("punycode"), domain)
-    return domain
+    return ".".join(map(in_unicode, domain.split(".")))
 
 
 def _checked_pattern(pattern: str) -> str:

@@ -200,13 +200,14 @@ class NgramFamily:
         )
         # A subject alone is no match for the body.
         is_guarded = shares[_FIELD_VIEWS].any() or self.recipe.starter
+        is_sites_guard = is_guarded and not self.recipe.starter
         scorer = replace(
             learnt,
             units=tuple((shares * learnt.units).tolist()),
             trait_shares=tuple(trait_shares.tolist()),
             handicap=settings.disagreement if is_guarded else None,
-            support_gain=SUPPORT_GAIN if is_guarded and not self.recipe.starter else None,
-            has_leeway=is_guarded and not self.recipe.starter,
+            support_gain=SUPPORT_GAIN if is_sites_guard else None,
+            has_leeway=is_sites_guard,
         )
         if not (of_body and self.general):
             return scorer

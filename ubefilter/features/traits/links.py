@@ -52,12 +52,16 @@ def targets(message: Message, text: Callable[[], str]) -> list[str]:
 
 
 def hosts(links: Sequence[str]) -> list[str]:
-    found = [host[1].lower().strip(".") for link in links if (host := _HOST.search(link, 0, 400))]
-    for link in links[:5]:
-        onward, host = _ONWARD.search(link, 0, 400), _HOST.search(link, 0, 400)
-        if onward and host and place(host[1].lower().strip(".")).kind in _HARMLESS:
-            found.append(onward[1].lower().strip("."))
+    found = [_host(link, _HOST) for link in links]
+    for link, host in zip(links[:5], found, strict=False):
+        if (onward := _host(link, _ONWARD)) and host and place(host).kind in _HARMLESS:
+            found.append(onward)
     return [host for host in dict.fromkeys(found) if "." in host][:MAX_HOSTS]
+
+
+def _host(link: str, pattern: re.Pattern[str]) -> str:
+    found = pattern.search(link, 0, 400)
+    return found[1].lower().strip(".") if found else ""
 
 
 def link_traits(
@@ -115,8 +119,8 @@ def _anchor_traits(
     if any(_ADDRESS_IN_LINK.search(link) for link in links):
         found["link-with-address"] = ""
     for shown, target in anchors:
-        if (claim := _SHOWN_HOST.fullmatch(shown)) and (real := hosts([target])):
-            said, goes = place(claim[1].lower().strip(".")), place(real[0])
+        if (claim := _SHOWN_HOST.fullmatch(shown)) and "." in (real := _host(target, _HOST)):
+            said, goes = place(claim[1].lower().strip(".")), place(real)
             if said.domain != goes.domain and not (goes.kind in REPUTABLE or _says_nothing(goes)):
                 found["link-text-differs"] = f"{said.domain}, but leads to {goes.domain}"
 

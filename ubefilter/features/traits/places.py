@@ -36,7 +36,7 @@ _ADDRESS = re.compile(r"[\d.]+|0x\w+")
 _SCHOOL = re.compile(r"(?:edu|ac|sch|k12)\b")
 _GOVERNMENT = ("gov", "mil", "gov.uk", "gov.au", "gouv.fr", "gc.ca")
 _PLACEHOLDERS = ("example.com", "example.net", "example.org")
-_WORD = re.compile("[a-z0-9]+")
+WORD = re.compile("[a-z0-9]+")
 _PLURAL_UPS = re.compile(r"(?<=[a-z]-)[Uu]ps\b")
 _ALIKE_LETTERS = str.maketrans("01i5", "olls", "-")
 
@@ -108,7 +108,7 @@ def brands_in(words: list[str]) -> set[str]:
 
 def brands_named(text: str) -> set[str]:
     """Follow-ups and pop-ups are not from UPS."""
-    return brands_in(_WORD.findall(_PLURAL_UPS.sub("", text).lower()))
+    return brands_in(WORD.findall(_PLURAL_UPS.sub("", text).lower()))
 
 
 def is_listed_brand(name: str) -> bool:

@@ -13,6 +13,7 @@ from ubefilter.features.traits.places import (
     MIN_EDITED_CHARS,
     REPUTABLE,
     SURNAMES,
+    WORD,
     Kind,
     Place,
     belongs_to,
@@ -42,7 +43,6 @@ _DAEMON_WORDS = frozenset(
 _AFFIXES = ROLES | frozenset("inc llc ltd corp co gmbh hr payroll secure portal login".split())
 _LOOKS_LIKE = {outline(brand): brand for brand in BRANDS if len(brand) > 4}
 
-WORD = re.compile("[a-z0-9]+")
 _WORD_IN_ANY_CASE = re.compile("[A-Za-z0-9]+")
 _RANDOM = re.compile(r"[bcdfghjklmnpqrstvwxz]{6}|[a-z]\d++[a-z]++\d")
 _DIGIT = re.compile(r"\d")
